@@ -1,0 +1,1 @@
+"""The dynamic half of retape: runs both versions and compares. It never imports migrate."""

@@ -1,0 +1,1 @@
+"""The static half of retape: finds, plans and rewrites. It never imports TensorFlow."""
