@@ -1,0 +1,192 @@
+"""Compares two recordings call by call."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from equivalence import causes
+from equivalence.probe.recording import Call, Evaluation, Recording, process_directory
+from equivalence.probe.values import Comparison, compare
+from equivalence.verdicts import Outcome
+
+CallKey = tuple[int, int]
+"""The process, and the call's number in it."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """How one call of the original fared."""
+
+    key: CallKey
+    call: Call
+    outcome: Outcome
+    detail: str = ""
+    cause: str = ""
+    worst: Comparison | None = None
+    evaluations: int = 0
+    device: str = ""
+    original_device: str = ""
+    still_legacy: bool = False
+    made_up: bool = False
+    discarded: bool = False
+    """Built in a loop or function whose result can never be seen."""
+    upstream: frozenset[CallKey] | None = None
+    """The calls that this one differentiates through. None where that is not known."""
+
+
+def compare_recordings(original: Path, new: Path, failure: str) -> list[Finding]:
+    """`failure` says how the new version's run failed, if it did."""
+    findings: list[Finding] = []
+    for process in itertools.count():
+        directory = process_directory(original, process)
+        if not directory.exists():
+            break
+        pair = _Pair(Recording(directory), Recording(process_directory(new, process)), process)
+        findings += (pair.judge(call, failure) for call in pair.old.calls.values())
+    return findings
+
+
+class _Pair:
+    def __init__(self, old: Recording, new: Recording, process: int) -> None:
+        self.old, self.new, self._process = old, new, process
+        self._partners = {
+            notes["partner"]: new.calls[number]
+            for number, notes in new.notes.items()
+            if "partner" in notes
+        }
+        self._bad_effects: dict[int, str] = {}
+        for calls, detail in self._compare_effects():
+            for number in calls:
+                self._bad_effects.setdefault(number, detail)
+
+    def judge(self, call: Call, failure: str) -> Finding:
+        notes, partner = self.old.notes[call.id], self._partners.get(call.id)
+        upstream = notes.get("upstream")
+        finding = Finding(
+            (self._process, call.id),
+            call,
+            Outcome.NOT_REACHED,
+            "the new version makes no call that corresponds to this one",
+            made_up="made up" in notes,
+            discarded="discarded" in notes,
+            original_device=notes.get("device", ""),
+            upstream=None if upstream is None else frozenset((self._process, n) for n in upstream),
+        )
+        if partner is not None:
+            device = self.new.notes[partner.id].get("device", "")
+            finding = replace(finding, device=device, still_legacy=partner.legacy)
+            finding = self._compare_results(finding, partner)
+            if finding.outcome in (Outcome.MATCH, Outcome.VACUOUS):
+                finding = self._compare_use(finding, partner, failure)
+        if failure and finding.outcome is not Outcome.MISMATCH:
+            return replace(finding, outcome=Outcome.NEW_FAILS, detail=failure)
+        return finding
+
+    def _compare_results(self, finding: Finding, partner: Call) -> Finding:
+        call = finding.call
+        old_notes, new_notes = self.old.notes[call.id], self.new.notes[partner.id]
+        if difference := causes.structural_difference(call, partner):
+            return replace(
+                finding, outcome=Outcome.MISMATCH, detail=difference[0], cause=difference[1]
+            )
+        expected, actual = self.old.evaluations[call.id], self.new.evaluations[partner.id]
+        compared = [key for key in expected if key in actual]
+        comparisons: list[Comparison] = []
+        unstable = ""
+        for key in compared:
+            for number, comparison in enumerate(self._compare(expected[key], actual[key])):
+                comparisons.append(comparison)
+                if not comparison.problem:
+                    continue
+                detail = f"{_when(key)}, {causes.name_result(call, number)}: {comparison.problem}"
+                if comparison.error is not None and comparison.error <= expected[key].noise[number]:
+                    unstable = unstable or f"{detail}, but rounding alone moves it that much"
+                    continue
+                moved = self._targets_differ(expected[key], actual[key])
+                cause = causes.likely_cause(call, partner, old_notes, new_notes, moved)
+                finding = replace(finding, worst=comparison, evaluations=len(compared), cause=cause)
+                return replace(finding, outcome=Outcome.MISMATCH, detail=detail)
+        measured = (c for c in comparisons if c.informative or c.problem)
+        worst = max(measured, key=lambda comparison: comparison.severity, default=None)
+        finding = replace(finding, worst=worst, evaluations=len(compared))
+        if unstable:
+            return replace(finding, outcome=Outcome.NOISY, detail=unstable)
+        if len(compared) < len(expected):
+            if "problem" in new_notes:
+                return replace(finding, outcome=Outcome.NEW_FAILS, detail=new_notes["problem"])
+            count = f"the new version made {len(compared)} of the {len(expected)} evaluations"
+            return replace(finding, detail=new_notes.get("blind", count))
+        if not expected and any(call.connected):
+            reason = old_notes.get("blind") or old_notes.get("problem") or "it never executed"
+            return replace(finding, detail=f"built, but could not be evaluated: {reason}")
+        if worst is None:
+            detail = "both versions give only None, zeros or NaN"
+            return replace(finding, outcome=Outcome.VACUOUS, detail=detail)
+        return replace(finding, outcome=Outcome.MATCH, detail="")
+
+    def _compare(self, expected: Evaluation, actual: Evaluation) -> list[Comparison]:
+        if len(expected.results) != len(actual.results):
+            return [Comparison(causes.count_results(len(expected.results), len(actual.results)))]
+        return [
+            compare(self.old.load(old), self.new.load(new), slack)
+            for old, new, slack in zip(
+                expected.results, actual.results, expected.slack, strict=True
+            )
+        ]
+
+    def _targets_differ(self, expected: Evaluation, actual: Evaluation) -> bool:
+        pairs = zip(expected.targets, actual.targets, strict=False)
+        return any(compare(self.old.load(old), self.new.load(new)).problem for old, new in pairs)
+
+    def _compare_use(self, finding: Finding, partner: Call, failure: str) -> Finding:
+        """The result is right. Does the program go on to do the same with it?"""
+        call = finding.call
+        old_notes, new_notes = self.old.notes[call.id], self.new.notes[partner.id]
+        unwrapped = partner.bare and not call.bare
+        if unwrapped and "indexed" in new_notes and "indexed" not in old_notes:
+            detail, cause = "the new version takes row 0 of the gradient", causes.LEFTOVER_INDEX
+        elif call.id in self._bad_effects:
+            detail = self._bad_effects[call.id]
+            if "effects problem" in new_notes:
+                detail += f" ({new_notes['effects problem']})"
+            cause = causes.LEFTOVER_INDEX if unwrapped and "indexed" in new_notes else causes.USE
+        elif "used" in old_notes and "used" not in new_notes and not failure:
+            detail, cause = (
+                "the original runs this gradient and the new version never does",
+                causes.USE,
+            )
+        else:
+            return finding
+        return replace(finding, outcome=Outcome.MISMATCH, detail=detail, cause=cause, worst=None)
+
+    def _compare_effects(self) -> Iterator[tuple[list[int], str]]:
+        for step, expected in self.old.effects.items():
+            actual = self.new.effects.get(step)
+            if actual is None:
+                continue
+            aligned = len(expected.fetches) == len(actual.fetches)
+            for number, fetch in enumerate(expected.fetches):
+                candidates = [actual.fetches[number]] if aligned else actual.fetches
+                if problem := self._closest(fetch, candidates):
+                    yield fetch["calls"], f"{fetch['name']}, computed from the result: {problem}"
+            for update in expected.updates:
+                candidates = [new for new in actual.updates if new["name"] == update["name"]]
+                if problem := self._closest(update, candidates):
+                    yield update["calls"], f"the change to the variable {update['name']}: {problem}"
+
+    def _closest(self, expected: dict[str, Any], candidates: list[dict[str, Any]]) -> str:
+        """Empty if any candidate agrees."""
+        old = self.old.load(expected["value"])
+        found = (compare(old, self.new.load(new["value"]), expected["slack"]) for new in candidates)
+        missing = Comparison("missing in the new version")
+        return min(found, key=lambda c: (bool(c.problem), c.severity), default=missing).problem
+
+
+def _when(key: tuple[int, int]) -> str:
+    number, iteration = key
+    step = f"step {number}" if number else "on the final state"
+    return f"{step}, iteration {iteration + 1}" if iteration else step

@@ -1,0 +1,119 @@
+"""Installs the probe once TensorFlow is imported, and hooks every way of running a graph."""
+
+from __future__ import annotations
+
+import atexit
+import os
+from typing import Any, Callable
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.client.session import BaseSession
+from tensorflow.python.eager import def_function
+
+from . import devices
+from .graphs import canonical
+from .interception import Patches
+from .observer import Observer
+from .seeding import seed_tensorflow
+from .settings import REFUSED, RUNTIME, Settings
+
+
+def install(settings: Settings) -> None:
+    if settings.device == "gpu" and not devices.has_gpu():
+        settings.mark(REFUSED, devices.why_no_gpu())
+        os._exit(2)
+    settings.mark(RUNTIME, f"TensorFlow {tf.__version__}")
+    devices.make_reproducible(settings.deterministic)
+    seed_tensorflow(settings.seed)
+    patches = Patches()
+    observer = Observer(settings, patches)
+    hooks = _RunHooks(observer)
+    patches.wrap(BaseSession, "_do_run", hooks.do_run)
+    patches.wrap(BaseSession, "make_callable", hooks.make_callable)
+    patches.wrap(BaseSession, "_make_callable_from_options", hooks.callable_from_options)
+    patches.wrap(BaseSession, "close", hooks.close)
+    patches.wrap(def_function.Function, "__call__", hooks.call_function)
+    atexit.register(observer.finish)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=observer.reset)
+
+
+class _RunHooks:
+    def __init__(self, observer: Observer) -> None:
+        self._observer = observer
+
+    def _watches(self, session: Any) -> bool:
+        return not self._observer.is_busy and self._observer.sessions.watches(session.graph)
+
+    def do_run(
+        self,
+        original: Callable[..., Any],
+        session: Any,
+        handle: Any,
+        targets: list[Any],
+        fetches: list[Any],
+        feeds: Any,
+        *rest: Any,
+    ) -> Any:
+        if handle is not None or not self._watches(session):
+            return original(session, handle, targets, fetches, feeds, *rest)
+        observer = self._observer
+        values: dict[str, Any] = {}
+
+        def execute(extra: list[str]) -> dict[str, Any]:
+            wanted = {tensor.name: tensor for tensor in fetches}
+            wanted.update((name, session.graph.get_tensor_by_name(name)) for name in extra)
+            with observer.busy(False):
+                found = original(session, None, targets, list(wanted.values()), feeds, *rest)
+            values.update(zip(wanted, found))
+            return {name: np.array(values[name]) for name in extra}
+
+        observer.tick()
+        roots = [tensor.name for tensor in fetches] + [f"^{op.name}" for op in targets]
+        # TensorFlow 2 wraps the keys, since its tensors are not hashable.
+        fed = {getattr(key, "deref", lambda k=key: k)().name: v for key, v in feeds.items()}
+        with observer.busy():
+            observer.sessions.run(session, roots, fed, execute)
+        return [observer.indexing.follow(tensor, values[tensor.name]) for tensor in fetches]
+
+    def make_callable(
+        self,
+        original: Callable[..., Any],
+        session: Any,
+        fetches: Any,
+        feed_list: Any = None,
+        accept_options: bool = False,
+    ) -> Any:
+        # With a feed list, even an empty one, the callable goes through Session.run.
+        return original(session, fetches, [] if feed_list is None else feed_list, accept_options)
+
+    def callable_from_options(self, original: Callable[..., Any], session: Any, spec: Any) -> Any:
+        """K.function runs through these."""
+        compiled = original(session, spec)
+
+        def call(*arrays: Any, **keywords: Any) -> Any:
+            if not self._watches(session):
+                return compiled(*arrays, **keywords)
+            feeds = dict(zip(map(canonical, spec.feed), arrays))
+            links = {
+                canonical(c.to_tensor): canonical(c.from_tensor) for c in spec.tensor_connection
+            }
+            if links:
+                feeds.update(session.run(links, feeds))
+            roots = [list(map(canonical, spec.fetch)), list(spec.target)]
+            found = session.run(roots, feeds, spec.run_options, keywords.get("run_metadata"))[0]
+            return [np.asanyarray(value) for value in found]
+
+        return call
+
+    def close(self, original: Callable[..., Any], session: Any) -> Any:
+        if self._watches(session):
+            with self._observer.busy():
+                self._observer.sessions.close(session)
+        return original(session)
+
+    def call_function(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        self._observer.live.read_placement()
+        return result

@@ -1,0 +1,162 @@
+"""The state of one probed process: its recording, the one it replays, and when to stop."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Iterable, Iterator, Sequence
+
+from .origins import Origin
+from .pairing import CallPairing
+from .recording import Call, Evaluation, Note, Recording, Writer, process_directory
+from .settings import COMPLETE, STOPPED, Settings
+from .values import own_tolerance
+
+if TYPE_CHECKING:
+    from .values import Value
+
+# How long a program may go on repeating itself before it is stopped.
+PATIENCE_SECONDS = 1.0
+PATIENCE_WITH_SITES_LEFT_SECONDS = 20.0
+
+
+class Journal:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.replaying = settings.reference is not None
+        self.lock = threading.RLock()
+        self.calls: list[Call] = []
+        self._origins: list[Origin] = []
+        self._writer: Writer | None = None
+        self._reference: Recording | None = None
+        self._pairing = CallPairing([])
+        self._partners: list[Call | None] = []
+        self._owed: set[tuple[int, int, int]] = set()
+        self._evaluated: Counter[Any] = Counter()
+        self._sites_left = {(path, line) for path, line in settings.awaited}
+        self._ticks = self._last_news_tick = 0
+        self._last_news_time = time.monotonic()
+        self._ticks_of_stopped_original: int | None = None
+
+    @property
+    def writer(self) -> Writer:
+        if self._writer is None:
+            self._writer = Writer(Path(self.settings.recording))
+        return self._writer
+
+    @property
+    def reference(self) -> Recording:
+        """Waits for the original to end. Until then the two runs start up side by side."""
+        if self._reference is None:
+            directory = Path(self.settings.reference or "")
+            while not (directory / COMPLETE).exists():
+                time.sleep(0.01)
+            self._reference = Recording(process_directory(directory, self.writer.number))
+            self._pairing = CallPairing(self._reference.calls.values())
+            for call, evaluations in self._reference.evaluations.items():
+                self._owed.update((call, *key) for key in evaluations if key[0])
+            if (directory / STOPPED).exists():
+                self._ticks_of_stopped_original = int((directory / STOPPED).read_text() or 0)
+        return self._reference
+
+    def add_call(self, origin: Origin, **facts: Any) -> Call:
+        place = {key: value for key, value in vars(origin).items() if key != "stack"}
+        with self.lock:
+            call = Call(id=len(self.calls), **place, **facts)
+            if origin not in self._origins:
+                self._hear_news()
+            self.calls.append(call)
+            self._origins.append(origin)
+            self.writer.write(call)
+        return call
+
+    def note(self, call: Call, topic: str, value: Any = True) -> None:
+        self.writer.write(Note(call.id, topic, value))
+
+    @contextlib.contextmanager
+    def shielding(self, calls: Iterable[Call]) -> Iterator[None]:
+        """A failure of ours must not break the program. It leaves these calls unchecked."""
+        try:
+            yield
+        except Exception as error:
+            for call in calls:
+                self.note(call, "problem", describe(error))
+
+    def partner(self, call: Call) -> Call | None:
+        """The original's call that this one replaces."""
+        if not self.replaying:
+            return None
+        if call.id >= len(self._partners) and self.reference is not None:
+            for waiting in self.calls[len(self._partners) :]:
+                partner = self._pairing.take(waiting)
+                self._partners.append(partner)
+                if partner is not None:
+                    self.note(waiting, "partner", partner.id)
+        return self._partners[call.id]
+
+    def recorded(self, call: Call, number: int, iteration: int = 0) -> list[Value] | None:
+        """What the original got at this evaluation."""
+        partner = self.partner(call)
+        if partner is None:
+            return None
+        evaluation = self.reference.evaluations[partner.id].get((number, iteration))
+        return None if evaluation is None else list(map(self.reference.load, evaluation.results))
+
+    def add_evaluation(
+        self,
+        call: Call,
+        key: tuple[int, int],
+        results: Sequence[Value],
+        noise: Sequence[float],
+        measured: bool,
+        targets: Sequence[Value] = (),
+    ) -> None:
+        """`measured` says that the noise was observed and is not only a bound."""
+        own = [own_tolerance(result) for result in results]
+        # A gradient that is zero in theory holds only rounding, which no tolerance of its own
+        # covers. The allowance for that never exceeds the tolerance of the call's largest result.
+        slack = [max(a, min(b, max(own))) for a, b in zip(own, noise)] if measured else own
+        stored, forward = ([self.writer.store(v) for v in group] for group in (results, targets))
+        self.writer.write(Evaluation(call.id, *key, stored, slack, list(noise), forward))
+        partner = self.partner(call)
+        if partner is not None:
+            self._owed.discard((partner.id, *key))
+        elif key[1] == 0:
+            self._count(call)
+
+    def _count(self, call: Call) -> None:
+        stack = self._origins[call.id].stack
+        self._evaluated[stack] += 1
+        if self._evaluated[stack] <= self.settings.steps:
+            self._hear_news()
+        if self._evaluated[stack] == self.settings.steps:
+            first, last = call.statement
+            self._sites_left -= {(call.path, line) for line in range(first, last + 1)}
+
+    def _hear_news(self) -> None:
+        self._last_news_tick, self._last_news_time = self._ticks, time.monotonic()
+
+    def tick(self) -> bool:
+        """Count one step of the program, and say whether there is no point in going on."""
+        self._ticks += 1
+        if self.replaying:
+            limit = self._ticks_of_stopped_original
+            done = not self._owed and not self._pairing.unpaired
+            return limit is not None and (done or self._ticks > 2 * limit + 100)
+        finished = self.settings.awaited and not self._sites_left
+        patience = PATIENCE_SECONDS if finished else PATIENCE_WITH_SITES_LEFT_SECONDS
+        return (
+            self._ticks - self._last_news_tick > self.settings.steps
+            and time.monotonic() - self._last_news_time > patience
+        )
+
+    def mark_stopped(self) -> None:
+        self.settings.mark(STOPPED, str(self._ticks))
+
+
+def describe(error: BaseException) -> str:
+    lines = [line.strip() for line in str(getattr(error, "message", error)).splitlines()]
+    return f"{type(error).__name__}: {next(filter(None, lines), '')[:300]}"

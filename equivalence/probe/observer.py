@@ -1,0 +1,158 @@
+"""Routes each gradient call of the program to the way of checking it that its context allows."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Iterator
+
+import tensorflow as tf
+from tensorflow.python.framework import ops
+
+from .graphs import GraphCall
+from .indexing import IndexWatcher
+from .interception import Interceptor, Patches, Request
+from .journal import Journal
+from .live import LiveCalls
+from .origins import Project
+from .recording import Call
+from .sessions import SessionCalls
+from .settings import Settings
+from .taps import tap
+from .tensors import parts, tensors_in, with_values
+
+if TYPE_CHECKING:
+    from .values import Value
+
+
+class Observer:
+    def __init__(self, settings: Settings, patches: Patches) -> None:
+        self._settings = settings
+        self._project = Project(settings.root)
+        self._thread = threading.local()
+        self._interceptor = Interceptor(self._on_call, patches)
+        self.indexing = IndexWatcher()
+        self.reset()
+
+    def reset(self) -> None:
+        """Start a recording. A forked child gets one of its own."""
+        self.journal = Journal(self._settings)
+        self.sessions = SessionCalls(self.journal)
+        self.live = LiveCalls(self.journal, self.tick)
+        self._indexed: set[int] = set()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(getattr(self._thread, "busy", False))
+
+    @contextlib.contextmanager
+    def busy(self, busy: bool = True) -> Iterator[None]:
+        """While busy, gradient calls and runs in this thread are the probe's own."""
+        before, self._thread.busy = self.is_busy, busy
+        try:
+            yield
+        finally:
+            self._thread.busy = before
+
+    def tick(self) -> None:
+        with self.journal.lock:
+            if self.journal.tick():
+                self.finish()
+                for stream in (sys.stdout, sys.stderr):
+                    stream.flush()
+                self.journal.mark_stopped()
+                # An exception could be caught, or start a long `finally` that saves a model.
+                os._exit(0)
+
+    def finish(self) -> None:
+        with self.journal.lock, self.busy():
+            for call in self.journal.calls:
+                self.journal.partner(call)
+            self.sessions.finish()
+
+    def _on_call(self, request: Request, result: Any, caller: FrameType) -> Any:
+        origin = None if self.is_busy else self._project.origin(caller)
+        if origin is None or (request.internal and not origin.direct):
+            return result
+        results = tf.nest.flatten(result)
+        facts = {
+            "legacy": request.legacy,
+            "jacobian": request.jacobian,
+            "sources": [_name(source) for source in tf.nest.flatten(request.sources)],
+            "connected": [item is not None for item in results],
+            "bare": not tf.nest.is_nested(result),
+            "weighted": any(item is not None for item in tf.nest.flatten(request.weights)),
+            "stops": any(item is not None for item in tf.nest.flatten(request.stops)),
+        }
+        targets = tensors_in(request.targets)
+        live = ops.executing_eagerly_outside_functions() and not _in_plain_graph(results + targets)
+        with self.journal.lock:
+            if live:
+                call = self.live.call_at(origin, request.part, facts)
+            else:
+                call = self.journal.add_call(origin, **facts)
+            with self.journal.shielding([call]):
+                if live:
+                    results = self.live.watch(call, origin, results, targets, request.first_op)
+                else:
+                    results = self._watch_in_graph(call, request, results)
+        if len(results) == 1 and isinstance(results[0], tf.Tensor):
+            self.indexing.watch(results[0], functools.partial(self._note_indexed, call))
+        return tf.nest.pack_sequence_as(result, results)
+
+    def _note_indexed(self, call: Call) -> None:
+        if call.id not in self._indexed:
+            self._indexed.add(call.id)
+            self.journal.note(call, "indexed")
+
+    def _watch_in_graph(self, call: Call, request: Request, results: list[Any]) -> list[Any]:
+        if not any(call.connected):
+            self.journal.note(call, "empty")
+            return results
+        graph = tensors_in(results)[0].graph
+        if graph.building_function or graph._get_control_flow_context() is not None:
+            evaluator = self.sessions.evaluator
+
+            def listen(values: list[Value], _: Any, in_shadow: bool) -> list[Value] | None:
+                return evaluator.hear(call.id, values) if in_shadow else None
+
+            results = tap(call.id, results, [], listen)
+            while graph.building_function:
+                graph = graph.outer_graph
+            watched = GraphCall(call, graph, [], [], [], None)
+        else:
+            results = [_made_by_call(item, request.first_op) for item in results]
+            arguments = tensors_in([request.targets, request.weights])
+            twin = None if request.legacy or request.jacobian else functools.partial(_twin, request)
+            watched = GraphCall(call, graph, results, arguments, request.nested, twin)
+        self.sessions.add(watched)
+        if self._interceptor.enclosing is not None:
+            self._interceptor.enclosing.nested.append(watched)
+        return results
+
+
+def _name(source: Any) -> str:
+    return str(getattr(source, "name", "")).partition(":")[0]
+
+
+def _in_plain_graph(items: list[Any]) -> bool:
+    """tf.gradients may be given tensors of a graph that is not the default one."""
+    graphs = [getattr(tensor, "graph", None) for tensor in tensors_in(items)]
+    return any(graph is not None and not graph.building_function for graph in graphs)
+
+
+def _made_by_call(result: Any, first_op: int) -> Any:
+    """A tape can return an output gradient unchanged. Its other users must not count as ours."""
+    if result is None or parts(result)[0].op._id > first_op:
+        return result
+    return with_values(result, tf.identity(parts(result)[0], name="retape"))
+
+
+def _twin(request: Request) -> list[Any]:
+    weights = None if request.weights is None else tf.nest.flatten(request.weights)
+    targets, sources = tf.nest.flatten(request.targets), tf.nest.flatten(request.sources)
+    return list(tf.gradients(targets, sources, weights, unconnected_gradients=request.unconnected))

@@ -1,0 +1,128 @@
+"""Finds the line of the project that a gradient call came from."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from types import FrameType
+from typing import Any, Iterator
+
+_ENTRY_POINTS = frozenset(
+    [
+        "gradients",
+        "gradients_v2",
+        "hessians",
+        "HessiansV2",
+        "gradient",
+        "jacobian",
+        "batch_jacobian",
+        "symbolic_fn_wrapper",
+    ]
+)
+# Decorators and AutoGraph, which stand between a caller and the function that it named.
+_GO_BETWEENS = (
+    os.path.join("python", "util", ""),
+    os.path.join("python", "autograph", ""),
+    os.path.dirname(__file__),
+)
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+@dataclass(frozen=True)
+class Origin:
+    path: str
+    line: int
+    statement: list[int]
+    position: str
+    function: str
+    label: str
+    direct: bool
+    stack: tuple[tuple[str, int], ...]
+
+
+class Project:
+    def __init__(self, root: str) -> None:
+        self._root = os.path.realpath(root)
+        self._paths: dict[str, str | None] = {}
+
+    def origin(self, frame: FrameType) -> Origin | None:
+        """None if no code of the project is on the stack."""
+        frames = list(_outwards(frame))
+        source_map = _autograph_source_map(frames)
+        stack: list[tuple[str, int]] = []
+        direct, position = True, ""
+        for outer in frames:
+            code = outer.f_code
+            place = (code.co_filename, outer.f_lineno)
+            filename, line = source_map[place].loc[:2] if place in source_map else place
+            path = self._relative(filename)
+            if path is not None:
+                stack.append((path, line))
+                position = position or f"{code.co_name}:{code.co_firstlineno}:{outer.f_lasti}"
+            elif not stack and not any(part in filename for part in _GO_BETWEENS):
+                direct = direct and code.co_name in _ENTRY_POINTS
+        if not stack:
+            return None
+        path, line = stack[0]
+        statement, function, label = _surroundings(os.path.join(self._root, path), line)
+        return Origin(path, line, statement, position, function, label, direct, tuple(stack))
+
+    def _relative(self, filename: str) -> str | None:
+        if filename not in self._paths:
+            # Python 3.7 names the main script relative to the directory that it started in.
+            full = Path(os.path.realpath(os.path.join(self._root, filename)))
+            inside = Path(self._root) in full.parents and full.is_file()
+            self._paths[filename] = full.relative_to(self._root).as_posix() if inside else None
+        return self._paths[filename]
+
+
+def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def _autograph_source_map(frames: list[FrameType]) -> dict[tuple[str, int], Any]:
+    merged: dict[tuple[str, int], Any] = {}
+    for frame in frames:
+        if frame.f_code.co_name == "converted_call":
+            merged.update(getattr(frame.f_locals.get("converted_f"), "ag_source_map", {}))
+    return merged
+
+
+@functools.lru_cache(maxsize=None)
+def _parse(filename: str) -> ast.AST:
+    try:
+        return ast.parse(Path(filename).read_bytes())
+    except (SyntaxError, ValueError):  # compiled from something else, such as a notebook
+        return ast.parse("")
+
+
+@functools.lru_cache(maxsize=None)
+def _surroundings(filename: str, line: int) -> tuple[list[int], str, str]:
+    """The statement's span, function and assigned names. Python 3.7 has no end_lineno."""
+    node, scopes = _parse(filename), []
+    while True:
+        children = ast.iter_child_nodes(node)
+        begun = [child for child in children if _is_block_member(child, line)]
+        if not begun:
+            break
+        if isinstance(node, _SCOPES):
+            scopes.append(node.name)
+        node = begun[-1]
+    own = [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.stmt)]
+    lines = [getattr(part, "lineno", line) for child in own for part in ast.walk(child)]
+    names = [
+        getattr(part, "id", None) or getattr(part, "attr", "")
+        for target in getattr(node, "targets", [])
+        for part in ast.walk(target)
+    ]
+    span = [getattr(node, "lineno", line), max([line, *lines])]
+    return span, ".".join(scopes), " ".join(filter(None, names))
+
+
+def _is_block_member(node: ast.AST, line: int) -> bool:
+    return isinstance(node, (ast.stmt, ast.ExceptHandler)) and node.lineno <= line

@@ -1,0 +1,184 @@
+"""The recording of one process: a log of JSON events, and .npy arrays named by their content.
+
+Events are appended as they happen, so a process that crashes still leaves what it saw.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import json
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .values import Sparse
+
+if TYPE_CHECKING:
+    from .values import Value
+
+FORMAT_VERSION = 1
+SIZE_CAP = 4 * 2**30
+EVENTS = "events.jsonl"
+
+
+class RecordingFull(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Call:
+    """A gradient call: one for each call in a graph, one for each place in eager code."""
+
+    id: int
+    legacy: bool
+    jacobian: bool
+    direct: bool
+    """Made by the project's own code, and not on its behalf by an optimizer."""
+    path: str
+    line: int
+    statement: list[int]
+    """First and last line."""
+    position: str
+    """Tells apart calls that share a line."""
+    function: str
+    label: str
+    """What the statement assigns to."""
+    sources: list[str]
+    connected: list[bool]
+    bare: bool
+    """Returned a tensor and not a list."""
+    weighted: bool
+    stops: bool
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    call: int
+    number: int
+    """Which of the program's evaluations this is, from 1. 0: the program never asked for one."""
+    iteration: int
+    results: list[Any]
+    slack: list[float]
+    """For each result, the error that is put down to rounding."""
+    noise: list[float]
+    """For each result, the error below which the original cannot serve as a judge."""
+    targets: list[Any] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Step:
+    """The state from which some calls in a graph were evaluated."""
+
+    id: int
+    uses: list[list[int]]
+    """Pairs of a call and the number of its evaluation."""
+    rosters: dict[str, list[str]]
+    state: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What one Session.run computed from the calls' results."""
+
+    step: int
+    fetches: list[dict[str, Any]]
+    updates: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Note:
+    call: int
+    topic: str
+    value: Any
+
+
+def process_directory(recording: Path, number: int) -> Path:
+    return recording / f"process-{number}"
+
+
+class Writer:
+    """Claims the next free directory, so that processes are numbered alike in both runs."""
+
+    def __init__(self, recording: Path, cap: int = SIZE_CAP) -> None:
+        for self.number in itertools.count():
+            self._directory = process_directory(recording, self.number)
+            try:
+                self._directory.mkdir()
+                break
+            except FileExistsError:
+                continue
+        self._cap = cap
+        self._size = 0
+
+    def write(self, event: Call | Evaluation | Step | Effects | Note) -> None:
+        with open(self._directory / EVENTS, "a", encoding="utf-8") as log:
+            log.write(json.dumps({type(event).__name__: vars(event)}) + "\n")
+
+    def store(self, value: Value) -> Any:
+        """Save a value and return the JSON that stands for it."""
+        if value is None:
+            return None
+        if isinstance(value, Sparse):
+            values, indices = self.store(value.values), self.store(value.indices)
+            return {"values": values, "indices": indices, "rows": value.rows}
+        if value.dtype.kind in "OSU":
+            texts = [item if isinstance(item, bytes) else item.encode() for item in value.flat]
+            self._reserve(2 * sum(map(len, texts)))
+            return {"hex": [text.hex() for text in texts], "shape": value.shape}
+        if value.dtype.name == "bfloat16":  # .npy has no such type
+            value = value.astype(np.float32)
+        digest = hashlib.blake2b(f"{value.dtype}{value.shape}".encode(), digest_size=16)
+        digest.update(value.tobytes())
+        path = self._directory / f"{digest.hexdigest()}.npy"
+        if not path.exists():
+            self._reserve(value.nbytes)
+            np.save(str(path), value, allow_pickle=False)
+        return path.name
+
+    def _reserve(self, size: int) -> None:
+        if self._size + size > self._cap:
+            raise RecordingFull(f"the recording would pass its cap of {self._cap / 2**30:g} GiB")
+        self._size += size
+
+
+class Recording:
+    """Reads what a Writer wrote. A missing directory reads as empty."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self.calls: dict[int, Call] = {}
+        self.evaluations: dict[int, dict[tuple[int, int], Evaluation]] = defaultdict(dict)
+        self.steps: list[Step] = []
+        self.effects: dict[int, Effects] = {}
+        self.notes: dict[int, dict[str, Any]] = defaultdict(dict)
+        log = directory / EVENTS
+        text = log.read_text(encoding="utf-8") if log.exists() else ""
+        # The last piece is empty, or a line that a kill cut short.
+        for line in text.split("\n")[:-1]:
+            self._add(*json.loads(line).popitem())
+
+    def _add(self, kind: str, body: dict[str, Any]) -> None:
+        if kind == "Call":
+            self.calls[body["id"]] = Call(**body)
+        elif kind == "Evaluation":
+            self.evaluations[body["call"]][body["number"], body["iteration"]] = Evaluation(**body)
+        elif kind == "Step":
+            self.steps.append(Step(**body))
+        elif kind == "Effects":
+            self.effects[body["step"]] = Effects(**body)
+        else:
+            self.notes[body["call"]][body["topic"]] = body["value"]
+
+    def load(self, stored: Any) -> Any:
+        if stored is None:
+            return None
+        if isinstance(stored, str):
+            return np.load(str(self._directory / Path(stored).name), allow_pickle=False)
+        if "hex" in stored:
+            texts = [bytes.fromhex(text) for text in stored["hex"]]
+            return np.array(texts, dtype=object).reshape(stored["shape"])
+        return Sparse(self.load(stored["values"]), self.load(stored["indices"]), stored["rows"])

@@ -1,0 +1,41 @@
+"""What the harness tells a probe, and the marker files through which a probe answers."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+SETTINGS_VARIABLE = "RETAPE_PROBE_SETTINGS"
+
+# Markers in a recording's directory.
+LOADED = "loaded"
+RUNTIME = "runtime"
+REFUSED = "refused"
+STOPPED = "stopped"
+COMPLETE = "complete"
+
+
+@dataclass(frozen=True)
+class Settings:
+    root: str
+    recording: str
+    reference: str | None
+    """The recording to replay. None in the run that makes it."""
+    steps: int
+    device: str
+    seed: int
+    deterministic: bool
+    awaited: list[tuple[str, int]]
+    """Path and line of each site that the run should reach before it is stopped."""
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(asdict(self)), encoding="utf-8")
+
+    @classmethod
+    def load(cls) -> Settings:
+        return cls(**json.loads(Path(os.environ[SETTINGS_VARIABLE]).read_text(encoding="utf-8")))
+
+    def mark(self, marker: str, text: str = "") -> None:
+        Path(self.recording, marker).write_text(text, encoding="utf-8")

@@ -1,0 +1,190 @@
+"""Evaluates some calls from one state, and then what the program computes from their results."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, Any, Iterable
+
+import numpy as np
+
+from .devices import describe_placement
+from .graphs import GraphCall, GraphIndex, node_of
+from .journal import Journal
+from .recording import Effects
+from .shadow import Plan, Shadow
+from .state import jiggle
+from .tensors import all_parts, parts, regroup
+from .values import Sparse, compare, magnitude, own_tolerance
+
+if TYPE_CHECKING:
+    from .values import Array, Value
+
+    Results = dict[GraphCall, list[list[Value]]]
+
+MAX_ITERATIONS = 256
+# Rounding inside a computation is allowed this many times the effect of rounding its inputs.
+_NOISE_FACTOR = 8
+
+
+class Job:
+    """Calls to evaluate together, and the fetches and updates of a run that depend on them."""
+
+    def __init__(
+        self,
+        index: GraphIndex,
+        calls: list[GraphCall],
+        fed: frozenset[str],
+        run_roots: Iterable[str] = (),
+        followed: Iterable[GraphCall] = (),
+    ) -> None:
+        self.index, self.calls, self.fed = index, calls, fed
+        self.roots = [root for call in calls for root in index.roots(call)]
+        run_roots = list(run_roots)
+        within, _ = index.trace(run_roots, fed)
+        users: dict[str, list[GraphCall]] = defaultdict(list)
+        for call in followed:
+            for name in index.downstream(index.value_nodes(call), within):
+                users[name].append(call)
+        updates = sorted(filter(index.is_update, within))
+        self.updates = {n: users[n] for n in updates if users[n] and index.is_top_level(n)}
+        # What a fetch sees of an update in the same run is a race, so only the update is checked.
+        racing = index.downstream(updates, within)
+        self.fetches = {
+            root: users[node_of(root)]
+            for root in run_roots
+            if users[node_of(root)] and node_of(root) not in racing and self._is_numeric(root)
+        }
+        wanted = [*self.roots, *self.fetches, *(f"^{name}" for name in self.updates)]
+        self.plan = Plan(index, wanted, fed)
+        self._shadow: Shadow | None = None
+
+    def _is_numeric(self, root: str) -> bool:
+        if root.startswith("^"):
+            return False
+        dtype = self.index.graph.get_tensor_by_name(root).dtype
+        return bool(dtype.is_floating or dtype.is_complex or dtype.is_integer or dtype.is_bool)
+
+    def shadow(self, config: Any) -> Shadow:
+        if self._shadow is None:
+            self._shadow = Shadow(self.plan, config)
+        return self._shadow
+
+
+class Evaluator:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._heard: dict[int, list[list[Value]]] = defaultdict(list)
+        self._script: dict[int, list[list[Value]]] = {}
+        self._described: set[GraphCall] = set()
+
+    def hear(self, call_id: int, results: list[Value]) -> list[Value] | None:
+        """Called by a tap in a shadow. Returns the values to go on with."""
+        heard, script = self._heard[call_id], self._script.get(call_id, [])
+        if len(heard) >= MAX_ITERATIONS:
+            return None
+        heard.append(results)
+        return script[len(heard) - 1] if len(heard) <= len(script) else None
+
+    def evaluate(
+        self, job: Job, shadow: Shadow, state: dict[str, Array], numbers: dict[GraphCall, int]
+    ) -> Results:
+        """Record each call's results. Adds the random draws that were made to the state."""
+        journal = self._journal
+        self._script = {call.call.id: self._recorded(call, numbers[call]) for call in job.calls}
+        placed: list[Any] | None = None if self._described.issuperset(job.calls) else []
+        results, values = self._run(job, shadow, state, placed)
+        state.update((name, np.asarray(values[name])) for name in job.plan.draws)
+        shaken = results
+        if not journal.replaying:
+            shaken, _ = self._run(job, shadow, {name: jiggle(v) for name, v in state.items()})
+        for call in job.calls:
+            for iteration, found in enumerate(results[call]):
+                again = shaken[call][iteration] if iteration < len(shaken[call]) else found
+                noise = [_NOISE_FACTOR * (compare(*pair).error or 0) for pair in zip(found, again)]
+                journal.add_evaluation(call.call, (numbers[call], iteration), found, noise, True)
+            call.evaluated = call.evaluated or bool(results[call])
+            if placed and call not in self._described:
+                self._describe(job, call, placed)
+        return results
+
+    def _recorded(self, call: GraphCall, number: int) -> list[list[Value]]:
+        script: list[list[Value]] = []
+        while True:
+            found = self._journal.recorded(call.call, number, len(script))
+            if found is None:
+                return script
+            script.append(found)
+
+    def _run(
+        self, job: Job, shadow: Shadow, state: dict[str, Array], placed: list[Any] | None = None
+    ) -> tuple[Results, dict[str, Array]]:
+        self._heard.clear()
+        values = shadow.run([*job.roots, *job.plan.draws], state, placed)
+        results = {
+            call: [fetched(call.results, values)] if call.results else self._heard[call.call.id]
+            for call in job.calls
+        }
+        return results, values
+
+    def _describe(self, job: Job, call: GraphCall, placed: list[Any]) -> None:
+        self._described.add(call)
+        backward = job.index.backward_ops(call, job.fed) or set(job.index.value_nodes(call))
+        device = describe_placement(node for node in placed if node.name in backward)
+        self._journal.note(call.call, "device", device)
+
+    def effects(
+        self,
+        job: Job,
+        shadow: Shadow,
+        state: dict[str, Array],
+        results: Results,
+        step: int,
+        old_names: dict[str, str],
+    ) -> Effects:
+        """Both versions start from the original's results, so rounding in them plays no part."""
+        state = dict(state)
+        for call in job.calls:
+            script = self._script[call.call.id]
+            if call.results and len(script) == 1 and len(script[0]) == len(call.results):
+                state.update(_overrides(call.results, results[call][0], script[0]))
+        store = self._journal.writer.store
+
+        def entry(name: str, value: Array, slack: float, users: list[GraphCall]) -> dict[str, Any]:
+            calls = [user.call.id for user in users]
+            return {"name": name, "value": store(value), "slack": slack, "calls": calls}
+
+        fetches, updates = [], []
+        if job.fetches:
+            self._heard.clear()
+            for name, value in shadow.run(list(job.fetches), state).items():
+                value = np.asarray(value)
+                fetches.append(entry(name, value, own_tolerance(value), job.fetches[name]))
+            fetches.sort(key=lambda fetch: list(job.fetches).index(fetch["name"]))
+        if job.updates:
+            self._heard.clear()
+            shadow.run([f"^{name}" for name in job.updates], state)
+            users = {str(job.index.updated(name)): calls for name, calls in job.updates.items()}
+            for name, after in shadow.read(users).items():
+                if after.dtype.kind in "fc" and after.shape == state[name].shape:
+                    # The change is what matters, but it is rounded to the variable's precision.
+                    slack = 4 * float(np.finfo(after.dtype).eps) * magnitude(np.asarray(after))
+                    change = np.asarray(after - state[name])
+                    updates.append(entry(old_names.get(name, name), change, slack, users[name]))
+        return Effects(step, fetches, updates)
+
+
+def fetched(gradients: list[Any], values: dict[str, Array]) -> list[Value]:
+    sizes = [len(parts(gradient)) for gradient in gradients]
+    return regroup(sizes, [values[tensor.name] for tensor in all_parts(gradients)])
+
+
+def _overrides(gradients: list[Any], own: list[Value], wanted: list[Value]) -> dict[str, Array]:
+    feeds = {}
+    for gradient, mine, theirs in zip(gradients, own, wanted):
+        if isinstance(mine, Sparse) and isinstance(theirs, Sparse):
+            if mine.values.shape == theirs.values.shape:
+                feeds[gradient.values.name] = theirs.values
+                feeds[gradient.indices.name] = theirs.indices
+        elif isinstance(mine, np.ndarray) and isinstance(theirs, np.ndarray):
+            feeds.update({gradient.name: theirs} if mine.shape == theirs.shape else {})
+    return feeds

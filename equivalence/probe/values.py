@@ -1,0 +1,143 @@
+"""Compares two gradient values: None, shape, dtype and NaN pattern first, then the numbers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from typing import TypeAlias
+
+    from numpy.typing import NDArray
+
+    Array: TypeAlias = NDArray[Any]
+    Value: TypeAlias = "Array | Sparse | None"
+
+# As a share of the tensor's largest magnitude. Other dtypes must be equal.
+RELATIVE_TOLERANCE = {
+    "bfloat16": 5e-2,
+    "float16": 1e-2,
+    "float32": 2e-5,
+    "complex64": 2e-5,
+    "float64": 1e-9,
+    "complex128": 1e-9,
+}
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """An IndexedSlices: rows of a table, which add up where an index repeats."""
+
+    values: Array
+    indices: Array
+    rows: int | None
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        return (self.rows, *self.values.shape[1:])
+
+    @property
+    def dtype(self) -> Any:
+        return self.values.dtype
+
+
+@dataclass(frozen=True)
+class Comparison:
+    problem: str = ""
+    """Empty when the values agree."""
+    error: float | None = None
+    tolerance: float | None = None
+    informative: bool = False
+    """Whether the expected value holds a finite number other than zero."""
+
+    @property
+    def severity(self) -> float:
+        if self.error is None or not self.tolerance:
+            return float("inf") if self.problem else 0.0
+        return self.error / self.tolerance
+
+
+def from_parts(parts: list[Any]) -> Value:
+    """Rebuild a value from no array, one, or values, indices and perhaps a dense shape."""
+    if len(parts) < 2:
+        return np.asarray(parts[0]) if parts else None
+    rows = int(parts[2][0]) if len(parts) > 2 else None
+    return Sparse(np.asarray(parts[0]), np.asarray(parts[1]), rows)
+
+
+def magnitude(value: Value) -> float:
+    """The largest finite magnitude."""
+    if value is None:
+        return 0.0
+    if isinstance(value, Sparse):
+        value = _gather(value, np.unique(value.indices))
+    sizes = np.abs(_widen(value))
+    return float(sizes[np.isfinite(sizes)].max(initial=0.0))
+
+
+def own_tolerance(value: Value) -> float:
+    if value is None:
+        return 0.0
+    return RELATIVE_TOLERANCE.get(value.dtype.name, 0.0) * magnitude(value)
+
+
+def compare(expected: Value, actual: Value, slack: float = 0.0) -> Comparison:
+    """`slack` is an absolute error that rounding is known to cause in this value."""
+    if expected is None or actual is None:
+        if expected is actual:
+            return Comparison()
+        return Comparison(f"{_kind(actual)} where the original has {_kind(expected)}")
+    if not _same_shape(expected.shape, actual.shape):
+        return Comparison(f"shape {actual.shape} where the original has {expected.shape}")
+    if expected.dtype != actual.dtype:
+        return Comparison(f"dtype {actual.dtype} where the original has {expected.dtype}")
+    tolerance = max(own_tolerance(expected), slack)
+    rows = None
+    if isinstance(expected, Sparse) or isinstance(actual, Sparse):
+        expected, actual = _as_sparse(expected), _as_sparse(actual)
+        rows = np.union1d(expected.indices, actual.indices)
+        expected, actual = _gather(expected, rows), _gather(actual, rows)
+    return _compare_numbers(_widen(expected), _widen(actual), tolerance, rows)
+
+
+def _compare_numbers(old: Array, new: Array, tolerance: float, rows: Array | None) -> Comparison:
+    def describe(flat_index: Any) -> str:
+        index = np.unravel_index(flat_index, old.shape) if old.ndim else ()
+        shown = [int(i) for i in (index if rows is None else (rows[index[0]], *index[1:]))]
+        return f"element {shown} is {new[index]:.9g} where the original has {old[index]:.9g}"
+
+    finite = np.isfinite(old) & np.isfinite(new)
+    odd = ~finite & (old != new) & ~(np.isnan(old) & np.isnan(new))
+    if odd.any():
+        return Comparison(describe(np.argmax(odd)))
+    known = np.where(finite, old, 0)
+    errors = np.abs(known - np.where(finite, new, 0))
+    error = float(errors.max(initial=0.0))
+    problem = describe(np.argmax(errors)) if error > tolerance else ""
+    return Comparison(problem, error, tolerance, informative=bool(known.any()))
+
+
+def _kind(value: Value) -> str:
+    return "None" if value is None else "a tensor"
+
+
+def _same_shape(old: tuple[int | None, ...], new: tuple[int | None, ...]) -> bool:
+    return len(old) == len(new) and all(a == b or None in (a, b) for a, b in zip(old, new))
+
+
+def _widen(array: Array) -> Array:
+    return np.asarray(array, np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
+def _as_sparse(value: Array | Sparse) -> Sparse:
+    return value if isinstance(value, Sparse) else Sparse(value, np.arange(len(value)), len(value))
+
+
+def _gather(value: Sparse, rows: Array) -> Array:
+    """The given sorted rows of the table, without building the rest."""
+    values = _widen(value.values)
+    table = np.zeros((len(rows), *values.shape[1:]), values.dtype)
+    np.add.at(table, np.searchsorted(rows, value.indices), values)
+    return table

@@ -1,0 +1,164 @@
+"""Runs a command on two versions of a tree and compares their gradients."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from equivalence import reference
+from equivalence.attribution import attribute
+from equivalence.findings import Finding, compare_recordings
+from equivalence.launch import Ending
+from equivalence.options import HarnessError, RunOptions
+from equivalence.scratch import Tree
+from equivalence.verdicts import Outcome, SiteRef, Verdict, Verification
+from equivalence.workbench import Side, Workbench, open_workbench
+
+__all__ = ["Outcome", "SiteRef", "Verdict", "Verification", "verify"]
+
+_NO_DETERMINISTIC_KERNEL = re.compile(r"Error.*[Dd]eterminis|^.*when determinism is enabled", re.M)
+_OUTPUT_LINES = 15
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """One side recorded and another replayed."""
+
+    first: Ending
+    second: Ending | None
+    verification: Verification
+
+    @property
+    def both_ran(self) -> bool:
+        return self.second is not None and not self.second.failure
+
+
+def verify(
+    old: Path,
+    new: Path | Mapping[str, bytes],
+    command: Sequence[str],
+    options: RunOptions,
+    sites: Sequence[SiteRef],
+) -> Verification:
+    """`new` is a directory, or file contents by relative path to lay over a copy of `old`."""
+    if not command:
+        raise HarnessError(
+            "there is no command to run: give one after --, as in -- python train.py"
+        )
+    old_tree = Tree(_directory(old))
+    new_tree = Tree(_directory(new)) if isinstance(new, Path) else Tree(old_tree.root, new)
+    if options.emit_tests is not None:
+        reference.check_destination(options.emit_tests)
+    before = Side("the original", old_tree, options.old_python)
+    after = Side("the new version", new_tree, options.new_python)
+    with open_workbench(command, options, [old_tree.root, new_tree.root], sites) as bench:
+        if before.python == after.python:
+            trial = _try(bench, before, after, sites)
+        else:
+            trial = _try_across_versions(bench, before, after, sites)
+        verification = trial.verification
+        if options.emit_tests is not None:
+            note = reference.emit(
+                bench, trial.first.recording, verification, new_tree.root, command
+            )
+            verification = _noting(verification, note)
+    return verification
+
+
+def _directory(path: Path) -> Path:
+    if not path.is_dir():
+        raise HarnessError(f"{path} is not a directory")
+    return path.resolve()
+
+
+def _noting(verification: Verification, *notes: str) -> Verification:
+    return replace(verification, notes=(*verification.notes, *notes))
+
+
+def _try(bench: Workbench, before: Side, after: Side, sites: Sequence[SiteRef]) -> _Trial:
+    first, second = bench.record_and_replay(before, after)
+    last = second or first
+    if last.failure and bench.deterministic and _NO_DETERMINISTIC_KERNEL.search(last.output):
+        bench.deterministic = False
+        trial = _try(bench, before, after, sites)
+        note = f"An op has no deterministic kernel, so determinism was turned off ({last.failure})."
+        return replace(trial, verification=_noting(trial.verification, note))
+    if second is None:
+        verdicts = tuple(Verdict(s, Outcome.ORIGINAL_FAILS, first.failure) for s in sorted(sites))
+        return _Trial(first, None, Verification(verdicts, notes=(_failure_note(before, first),)))
+    findings = compare_recordings(first.recording, second.recording, second.failure)
+    if any(_could_be_noise(finding) for finding in findings):
+        findings = _discount_noise(findings, first, bench.replay(before, first.recording))
+    verification = attribute(findings, sites)
+    if second.failure:
+        verification = _noting(verification, _failure_note(after, second))
+    if first.stopped:
+        verification = _noting(
+            verification, "The command was stopped once it only repeated itself."
+        )
+    if not first.runtime:
+        verification = _noting(verification, "The command never imported TensorFlow.")
+    return _Trial(first, second, verification)
+
+
+def _could_be_noise(finding: Finding) -> bool:
+    return finding.outcome is Outcome.MISMATCH and finding.evaluations > 0
+
+
+def _discount_noise(findings: list[Finding], first: Ending, again: Ending) -> list[Finding]:
+    """A mismatch means nothing where a replay of the original into itself fails as well."""
+    unstable = {
+        finding.key: finding.detail
+        for finding in compare_recordings(first.recording, again.recording, again.failure)
+        if finding.outcome is Outcome.MISMATCH
+    }
+    return [
+        replace(
+            finding,
+            outcome=Outcome.NOISY,
+            detail=f"the original differs from itself: {unstable[finding.key]}",
+            cause="a constant or an op that changes from run to run and cannot be replayed",
+        )
+        if _could_be_noise(finding) and finding.key in unstable
+        else finding
+        for finding in findings
+    ]
+
+
+def _failure_note(side: Side, ending: Ending) -> str:
+    lines = ending.output.rstrip().splitlines()[-_OUTPUT_LINES:]
+    return "\n  ".join([f"The command failed on {side.name}: {ending.failure}", *lines])
+
+
+def _try_across_versions(
+    bench: Workbench, before: Side, after: Side, sites: Sequence[SiteRef]
+) -> _Trial:
+    """Compare the rewrite on one runtime, and the two runtimes on one version of the code."""
+    old_on_new = Side("the original on the new interpreter", before.tree, after.python)
+    new_on_old = Side("the new version on the old interpreter", after.tree, before.python)
+    upgrade = _try(bench, before, old_on_new, sites)
+    if upgrade.second is None:
+        return upgrade
+    if upgrade.both_ran:
+        rewrite = _try(bench, old_on_new, after, sites)
+    else:
+        rewrite = _try(bench, before, new_on_old, sites)
+        if not rewrite.both_ran:
+            trial = _try(bench, before, after, sites)
+            note = (
+                "Neither version runs on the other's interpreter, so a difference may come from "
+                "the rewrite or from the TensorFlow upgrade."
+            )
+            return replace(trial, verification=_noting(trial.verification, note))
+        upgrade = _try(bench, new_on_old, after, [])
+    crossing = (*upgrade.verification.verdicts, *upgrade.verification.weight_gradients)
+    target = upgrade.second.runtime if upgrade.second else ""
+    verification = _noting(
+        replace(rewrite.verification, upgrade=crossing),
+        *(note for note in upgrade.verification.notes if note not in rewrite.verification.notes),
+        f"The rewrite was compared on {rewrite.first.runtime}, and the upgrade from "
+        f"{upgrade.first.runtime} to {target or 'the new interpreter'}.",
+    )
+    return replace(rewrite, verification=verification)

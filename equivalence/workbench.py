@@ -1,0 +1,134 @@
+"""A temporary directory in which runs of the command are recorded and replayed."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import secrets
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from equivalence.launch import Ending, Run, redirect, with_interpreter
+from equivalence.options import RunOptions
+from equivalence.probe.settings import Settings
+from equivalence.scratch import Tree, resolve_links
+from equivalence.verdicts import SiteRef
+
+
+@dataclass(frozen=True)
+class Side:
+    """A version of the code and the interpreter that runs it."""
+
+    name: str
+    tree: Tree
+    python: str | None = None
+
+
+class Workbench:
+    def __init__(
+        self,
+        directory: Path,
+        command: Sequence[str],
+        options: RunOptions,
+        roots: list[Path],
+        sites: Sequence[SiteRef],
+    ) -> None:
+        self.options = options
+        self.seed = secrets.randbelow(2**30) + 1
+        self.deterministic = True
+        self._directory = directory
+        self._command = command
+        self._roots = roots
+        self.links = resolve_links(options.links, roots)
+        self._awaited = [(site.path, site.line) for site in sites if site.migrated]
+        self._numbers = itertools.count()
+
+    def record_and_replay(self, first: Side, second: Side) -> tuple[Ending, Ending | None]:
+        """The second ending is None if the first side failed."""
+        recording = self._prepare(first, None)
+        replay = self._prepare(second, Path(recording.recording))
+        with self._start(first, recording) as original, self._start(second, replay) as other:
+            ending = self._wait(first, original)
+            return ending, None if ending.failure else self._wait(second, other)
+
+    def replay(self, side: Side, reference: Path) -> Ending:
+        with self._start(side, self._prepare(side, reference)) as run:
+            return self._wait(side, run)
+
+    def portable(self, argument: str) -> str:
+        """An argument of the command, with a path in the user's tree made relative to its root."""
+        return redirect(argument, self._roots, Path())
+
+    def _prepare(self, side: Side, reference: Path | None) -> Settings:
+        home = self._directory / str(next(self._numbers))
+        root = home / "tree" / (side.tree.root.name or "root")
+        with _progress(f"copying {side.name}"):
+            side.tree.copy_to(root, self.links)
+        return Settings(
+            root=str(root),
+            recording=str(home / "recording"),
+            reference=None if reference is None else str(reference),
+            steps=self.options.steps,
+            device=self.options.device,
+            seed=self.seed,
+            deterministic=self.deterministic,
+            awaited=self._awaited,
+        )
+
+    def _start(self, side: Side, settings: Settings) -> contextlib.closing[Run]:
+        command = with_interpreter(self._command, side.python)
+        return contextlib.closing(Run(command, settings, self._roots))
+
+    def _wait(self, side: Side, run: Run) -> Ending:
+        with _progress(f"running {side.name}"):
+            return run.wait(self.options.timeout)
+
+
+@contextlib.contextmanager
+def open_workbench(
+    command: Sequence[str], options: RunOptions, roots: list[Path], sites: Sequence[SiteRef] = ()
+) -> Iterator[Workbench]:
+    temporary = tempfile.TemporaryDirectory(prefix="retape-", ignore_cleanup_errors=True)
+    with _exit_cleanly_when_terminated(), temporary as directory:
+        yield Workbench(Path(directory).resolve(), command, options, roots, sites)
+
+
+@contextlib.contextmanager
+def _exit_cleanly_when_terminated() -> Iterator[None]:
+    """The runs have their own sessions, so no signal that ends this process would reach them."""
+    with contextlib.ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+                if signal.getsignal(number) is signal.SIG_DFL:
+                    signal.signal(number, lambda received, _: sys.exit(128 + received))
+                    restore.callback(signal.signal, number, signal.SIG_DFL)
+        yield
+
+
+@contextlib.contextmanager
+def _progress(activity: str) -> Iterator[None]:
+    """On a terminal, show what is going on and for how long."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    done = threading.Event()
+
+    def count() -> None:
+        for seconds in itertools.count():
+            print(f"\r\x1b[K{activity}... {seconds} s", end="", file=sys.stderr, flush=True)
+            if done.wait(1):
+                return
+
+    counter = threading.Thread(target=count)
+    counter.start()
+    try:
+        yield
+    finally:
+        done.set()
+        counter.join()
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)
