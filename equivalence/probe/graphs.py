@@ -169,14 +169,20 @@ class GraphIndex:
             names += [f.name for f in (value.func, *value.list.func) if f.name in self._functions]
         return names
 
+    def with_bodies(self, node: Any) -> Iterator[Any]:
+        """The node, and every node of the functions that it calls."""
+        yield node
+        for name in self.called_functions(node):
+            for inner in self._functions[name].node_def:
+                yield from self.with_bodies(inner)
+
     def _find_roots(self, call: GraphCall) -> list[str]:
         if call.results:
             return [tensor.name for tensor in all_parts(call.results)]
         marker = tap_name(call.call.id)
 
         def holds_tap(node: Any) -> bool:
-            bodies = (self._functions[name].node_def for name in self.called_functions(node))
-            return marker in node.name or any(holds_tap(n) for body in bodies for n in body)
+            return any(marker in inner.name for inner in self.with_bodies(node))
 
         # The first ops outside all loops and branches that wait for the tap.
         holders = [name for name, node in self.nodes.items() if holds_tap(node)]

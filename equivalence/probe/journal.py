@@ -13,7 +13,7 @@ from .origins import Origin
 from .pairing import CallPairing
 from .recording import Call, Evaluation, Note, Recording, Writer, process_directory
 from .settings import COMPLETE, STOPPED, Settings
-from .values import own_tolerance
+from .values import slack_for
 
 if TYPE_CHECKING:
     from .values import Value
@@ -109,18 +109,15 @@ class Journal:
         self,
         call: Call,
         key: tuple[int, int],
-        results: Sequence[Value],
-        noise: Sequence[float],
+        results: list[Value],
+        noise: list[float],
         measured: bool,
         targets: Sequence[Value] = (),
     ) -> None:
         """`measured` says that the noise was observed and is not only a bound."""
-        own = [own_tolerance(result) for result in results]
-        # A gradient that is zero in theory holds only rounding, which no tolerance of its own
-        # covers. The allowance for that never exceeds the tolerance of the call's largest result.
-        slack = [max(a, min(b, max(own))) for a, b in zip(own, noise)] if measured else own
+        slack = slack_for(results, noise if measured else [0.0] * len(noise))
         stored, forward = ([self.writer.store(v) for v in group] for group in (results, targets))
-        self.writer.write(Evaluation(call.id, *key, stored, slack, list(noise), forward))
+        self.writer.write(Evaluation(call.id, *key, stored, slack, noise, forward))
         partner = self.partner(call)
         if partner is not None:
             self._owed.discard((partner.id, *key))

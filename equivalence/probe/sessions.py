@@ -156,7 +156,7 @@ class SessionCalls:
             for name, old in check.old_names.items():
                 check.state[name] = self._journal.reference.load(check.step.state[old])
         missing = [name for name in job.plan.variables if name not in check.state]
-        check.state.update(read_variables(job.index, watched.session, missing))
+        check.state.update(read_variables(job.index, watched.session, missing, watched.latest))
         return check
 
     def _perform(self, check: Check) -> None:

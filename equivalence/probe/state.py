@@ -55,7 +55,9 @@ def names_in_step(plan: Plan, fed: frozenset[str], step: Step) -> dict[str, str]
     return found
 
 
-def read_variables(index: GraphIndex, session: Any, names: list[str]) -> dict[str, Array]:
+def read_variables(
+    index: GraphIndex, session: Any, names: list[str], feeds: dict[str, Array]
+) -> dict[str, Array]:
     """Current values, or initial values where the session has none."""
     reads = {name: _reader(index, name) for name in names}
     values: dict[str, Array] = {}
@@ -70,7 +72,7 @@ def read_variables(index: GraphIndex, session: Any, names: list[str]) -> dict[st
     if missing:
         config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
         with contextlib.closing(tf.compat.v1.Session(graph=index.graph, config=config)) as fresh:
-            fresh.run([f"{name}/Assign" for name in missing])
+            fresh.run([f"{name}/Assign" for name in missing], feeds)
             values.update(fresh.run(missing))
     return {name: np.asarray(value) for name, value in values.items()}
 

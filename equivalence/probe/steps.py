@@ -14,7 +14,7 @@ from .recording import Effects
 from .shadow import Plan, Shadow
 from .state import jiggle
 from .tensors import all_parts, parts, regroup
-from .values import Sparse, compare, magnitude, own_tolerance
+from .values import Sparse, magnitude, measured_noise, own_tolerance
 
 if TYPE_CHECKING:
     from .values import Array, Value
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     Results = dict[GraphCall, list[list[Value]]]
 
 MAX_ITERATIONS = 256
-# Rounding inside a computation is allowed this many times the effect of rounding its inputs.
-_NOISE_FACTOR = 8
 
 
 class Job:
@@ -100,7 +98,7 @@ class Evaluator:
         for call in job.calls:
             for iteration, found in enumerate(results[call]):
                 again = shaken[call][iteration] if iteration < len(shaken[call]) else found
-                noise = [_NOISE_FACTOR * (compare(*pair).error or 0) for pair in zip(found, again)]
+                noise = measured_noise(found, again)
                 journal.add_evaluation(call.call, (numbers[call], iteration), found, noise, True)
             call.evaluated = call.evaluated or bool(results[call])
             if placed and call not in self._described:

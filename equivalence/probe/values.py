@@ -24,6 +24,8 @@ RELATIVE_TOLERANCE = {
     "float64": 1e-9,
     "complex128": 1e-9,
 }
+# Rounding inside a computation is allowed this many times the effect of rounding its inputs.
+_NOISE_FACTOR = 8
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,20 @@ def own_tolerance(value: Value) -> float:
     if value is None:
         return 0.0
     return RELATIVE_TOLERANCE.get(value.dtype.name, 0.0) * magnitude(value)
+
+
+def measured_noise(results: list[Value], shaken: list[Value]) -> list[float]:
+    """How far rounding can move each result, from a second evaluation on jiggled inputs."""
+    return [_NOISE_FACTOR * (compare(*pair).error or 0.0) for pair in zip(results, shaken)]
+
+
+def slack_for(results: list[Value], noise: list[float]) -> list[float]:
+    """A gradient that is zero in theory holds only rounding, which its own tolerance cannot cover.
+
+    It is allowed its noise, but never more than the tolerance of the largest result beside it.
+    """
+    own = [own_tolerance(result) for result in results]
+    return [max(tolerance, min(level, max(own))) for tolerance, level in zip(own, noise)]
 
 
 def compare(expected: Value, actual: Value, slack: float = 0.0) -> Comparison:

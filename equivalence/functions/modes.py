@@ -1,0 +1,145 @@
+"""Runs a function in a Session, eagerly, under tf.function or under XLA, from the same draws."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.eager import context
+from tensorflow.python.framework import random_seed
+
+from equivalence.probe.devices import describe_placement, short_name
+from equivalence.probe.interception import Patches
+from equivalence.probe.tensors import all_parts, parts, regroup
+
+if TYPE_CHECKING:
+    from equivalence.probe.values import Array, Value
+
+Function = Callable[..., Any]
+_SEED = 1
+v1 = tf.compat.v1
+
+
+@dataclass(frozen=True)
+class Result:
+    structure: Any
+    """The function's nest, with a placeholder for each leaf."""
+    leaves: list[Value]
+    device: str
+
+
+@contextlib.contextmanager
+def same_draws() -> Iterator[None]:
+    """Number the random ops and seed the global generators, so every mode draws alike."""
+    numbers = itertools.count(1)
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    random.seed(_SEED)
+    np.random.seed(_SEED)
+    try:
+        with contextlib.closing(Patches()) as patches:
+            patches.wrap(random_seed, "get_seed", lambda _, own: (_SEED, own or next(numbers)))
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
+def build(function: Function, inputs: Sequence[Any]) -> tuple[Any, dict[Any, Array]]:
+    """Call the function on placeholders in the default graph. Returns its result and the feeds."""
+    arguments = [v1.placeholder(x.dtype, x.shape) if _is_array(x) else x for x in inputs]
+    with same_draws():
+        returned = function(*arguments)
+    return returned, {a: x for a, x in zip(arguments, inputs, strict=True) if _is_array(x)}
+
+
+def open_session(graph: Any) -> Any:
+    config = context.context().config
+    config.allow_soft_placement = True
+    return v1.Session(graph=graph, config=config)
+
+
+def in_graph(function: Function, inputs: Sequence[Any], device: str) -> Result:
+    try:
+        with tf.Graph().as_default() as graph, tf.device(device):
+            returned, feeds = build(function, inputs)
+            leaves = _leaves(returned)
+            setup = [v1.global_variables_initializer(), v1.local_variables_initializer()]
+    except RuntimeError as error:
+        if "capture an EagerTensor" not in str(error):
+            raise
+        # It closes over eager variables, which only a function's graph can reach.
+        return in_function(function, inputs, device)
+    metadata = v1.RunMetadata()
+    with contextlib.closing(open_session(graph)) as session:
+        session.run(setup, feeds)
+        options = v1.RunOptions(output_partition_graphs=True)
+        arrays = session.run(all_parts(leaves), feeds, options, metadata)
+    nodes = [node for partition in metadata.partition_graphs for node in partition.node]
+    return _result(returned, leaves, arrays, describe_placement(n for n in nodes if n.op[0] != "_"))
+
+
+def eagerly(function: Function, inputs: Sequence[Any], device: str) -> Result:
+    with context.eager_mode(), tf.device(device):
+        # A cached random kernel would go on from its last draw.
+        context.context().clear_kernel_cache()
+        with same_draws():
+            returned = function(*(tf.constant(x) if _is_array(x) else x for x in inputs))
+        leaves = _leaves(returned)
+        tensors = all_parts(leaves)
+        where = " and ".join(sorted({short_name(tensor.device) for tensor in tensors}))
+        return _result(returned, leaves, [tensor.numpy() for tensor in tensors], where)
+
+
+def in_function(
+    function: Function, inputs: Sequence[Any], device: str, xla: bool = False
+) -> Result:
+    made: list[Any] = []
+
+    def traced(*arguments: Any) -> Any:
+        # tf.function traces a second time, and then forbids new variables.
+        earlier = iter(list(made))
+
+        def reuse(create: Function, **options: Any) -> Any:
+            variable = next(earlier, None)
+            if variable is None:
+                made.append(variable := create(**options))
+            return variable
+
+        with same_draws(), tf.variable_creator_scope(reuse):
+            return tf.autograph.to_graph(_call)(function, arguments)
+
+    return eagerly(tf.function(traced, autograph=False, jit_compile=xla), inputs, device)
+
+
+def in_xla(function: Function, inputs: Sequence[Any], device: str) -> Result:
+    return in_function(function, inputs, device, xla=True)
+
+
+MODES = {"graph": in_graph, "eager": eagerly, "function": in_function, "xla": in_xla}
+
+
+def _call(function: Function, arguments: Sequence[Any]) -> Any:
+    """Converted by AutoGraph, which then converts the function as tf.function would."""
+    return function(*arguments)
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray)
+
+
+def _leaves(returned: Any) -> list[Any]:
+    return [
+        leaf if leaf is None or isinstance(leaf, tf.IndexedSlices) else tf.convert_to_tensor(leaf)
+        for leaf in tf.nest.flatten(returned)
+    ]
+
+
+def _result(returned: Any, leaves: list[Any], arrays: list[Any], device: str) -> Result:
+    structure = tf.nest.pack_sequence_as(returned, ["tensor"] * len(leaves))
+    return Result(structure, regroup([len(parts(leaf)) for leaf in leaves], arrays), device)
