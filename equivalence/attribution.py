@@ -76,8 +76,7 @@ def _merge(site: SiteRef, findings: list[Finding]) -> Verdict:
     detail = shown.detail
     if outcome is Outcome.MATCH:
         shown = max(alike, key=lambda finding: finding.worst.severity if finding.worst else 0.0)
-        if any(finding.made_up for finding in alike):
-            detail = "on made-up values for inputs that the command never supplied"
+        detail = max((finding.detail for finding in alike), key=len)
     elif len(alike) < len(findings):
         detail += f" ({len(alike)} of {len(findings)} calls)"
     device = " and ".join(sorted({finding.device for finding in findings} - {""}))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from equivalence.probe.pairing import reordered
 from equivalence.probe.recording import Call
 
 LEFTOVER_INDEX = "a leftover [0]: tf.gradients returned a list, but the tape returns the tensor"
@@ -24,7 +25,8 @@ def structural_difference(old: Call, new: Call) -> tuple[str, str] | None:
     """A difference that shows without running anything, and its cause."""
     if len(old.connected) != len(new.connected):
         return count_results(len(old.connected), len(new.connected)), "the sources differ"
-    for number, (before, after) in enumerate(zip(old.connected, new.connected, strict=True)):
+    connected = reordered(new.connected, new.sources, old.sources)
+    for number, (before, after) in enumerate(zip(old.connected, connected, strict=True)):
         if before and not after:
             cause = f"the source is not watched, or {_LOST_PATH}"
             return f"{name_result(old, number)}: None where the original has a tensor", cause
@@ -34,11 +36,19 @@ def structural_difference(old: Call, new: Call) -> tuple[str, str] | None:
     return None
 
 
+def has_leftover_index(
+    old: Call, new: Call, old_notes: dict[str, Any], new_notes: dict[str, Any]
+) -> bool:
+    return new.bare and not old.bare and "indexed" in new_notes and "indexed" not in old_notes
+
+
 def likely_cause(
     old: Call, new: Call, old_notes: dict[str, Any], new_notes: dict[str, Any], moved: bool
 ) -> str:
     """`moved` says that the targets already differ."""
     twin = new_notes.get("twin")
+    if has_leftover_index(old, new, old_notes, new_notes):
+        return LEFTOVER_INDEX
     if moved:
         return "the target differs too: the forward pass changed, or began from another state"
     if old.weighted and not new.weighted:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from equivalence import causes
+from equivalence.probe.pairing import reordered
 from equivalence.probe.recording import Call, Evaluation, Recording, process_directory
 from equivalence.probe.values import Comparison, compare
 from equivalence.verdicts import Outcome
@@ -31,7 +32,6 @@ class Finding:
     device: str = ""
     original_device: str = ""
     still_legacy: bool = False
-    made_up: bool = False
     discarded: bool = False
     """Built in a loop or function whose result can never be seen."""
     upstream: frozenset[CallKey] | None = None
@@ -58,6 +58,7 @@ class _Pair:
             for number, notes in new.notes.items()
             if "partner" in notes
         }
+        self._followed: set[int] = set()
         self._bad_effects: dict[int, str] = {}
         for calls, detail in self._compare_effects():
             for number in calls:
@@ -71,7 +72,6 @@ class _Pair:
             call,
             Outcome.NOT_REACHED,
             "the new version makes no call that corresponds to this one",
-            made_up="made up" in notes,
             discarded="discarded" in notes,
             original_device=notes.get("device", ""),
             upstream=None if upstream is None else frozenset((self._process, n) for n in upstream),
@@ -90,23 +90,24 @@ class _Pair:
         call = finding.call
         old_notes, new_notes = self.old.notes[call.id], self.new.notes[partner.id]
         if difference := causes.structural_difference(call, partner):
-            return replace(
-                finding, outcome=Outcome.MISMATCH, detail=difference[0], cause=difference[1]
-            )
+            detail, cause = difference
+            return replace(finding, outcome=Outcome.MISMATCH, detail=detail, cause=cause)
         expected, actual = self.old.evaluations[call.id], self.new.evaluations[partner.id]
         compared = [key for key in expected if key in actual]
         comparisons: list[Comparison] = []
         unstable = ""
         for key in compared:
-            for number, comparison in enumerate(self._compare(expected[key], actual[key])):
+            old, new = expected[key], _in_order_of(call, partner, actual[key])
+            for number, comparison in enumerate(self._compare(old, new)):
                 comparisons.append(comparison)
                 if not comparison.problem:
                     continue
                 detail = f"{_when(key)}, {causes.name_result(call, number)}: {comparison.problem}"
-                if comparison.error is not None and comparison.error <= expected[key].noise[number]:
-                    unstable = unstable or f"{detail}, but rounding alone moves it that much"
+                targets = self._compare_targets(old, new)
+                if excuse := _excuse(comparison, new, number, targets):
+                    unstable = unstable or f"{detail}, but {excuse}"
                     continue
-                moved = self._targets_differ(expected[key], actual[key])
+                moved = any(target.problem for target in targets)
                 cause = causes.likely_cause(call, partner, old_notes, new_notes, moved)
                 finding = replace(finding, worst=comparison, evaluations=len(compared), cause=cause)
                 return replace(finding, outcome=Outcome.MISMATCH, detail=detail)
@@ -119,46 +120,51 @@ class _Pair:
             if "problem" in new_notes:
                 return replace(finding, outcome=Outcome.NEW_FAILS, detail=new_notes["problem"])
             count = f"the new version made {len(compared)} of the {len(expected)} evaluations"
-            return replace(finding, detail=new_notes.get("blind", count))
+            return replace(
+                finding, detail=new_notes.get("blind") or old_notes.get("problem", count)
+            )
         if not expected and any(call.connected):
             reason = old_notes.get("blind") or old_notes.get("problem") or "it never executed"
             return replace(finding, detail=f"built, but could not be evaluated: {reason}")
         if worst is None:
             detail = "both versions give only None, zeros or NaN"
             return replace(finding, outcome=Outcome.VACUOUS, detail=detail)
-        return replace(finding, outcome=Outcome.MATCH, detail="")
+        remarks = {
+            "made up": "on made-up values for inputs that the command never supplied",
+            "effects problem": "what the program computes from the result could not be compared",
+        }
+        detail = "; ".join(remark for topic, remark in remarks.items() if topic in old_notes)
+        return replace(finding, outcome=Outcome.MATCH, detail=detail)
 
     def _compare(self, expected: Evaluation, actual: Evaluation) -> list[Comparison]:
         if len(expected.results) != len(actual.results):
             return [Comparison(causes.count_results(len(expected.results), len(actual.results)))]
-        return [
-            compare(self.old.load(old), self.new.load(new), slack)
-            for old, new, slack in zip(
-                expected.results, actual.results, expected.slack, strict=True
-            )
-        ]
+        each = zip(expected.results, actual.results, expected.slack, actual.slack, strict=True)
+        return [compare(self.old.load(a), self.new.load(b), max(slacks)) for a, b, *slacks in each]
 
-    def _targets_differ(self, expected: Evaluation, actual: Evaluation) -> bool:
+    def _compare_targets(self, expected: Evaluation, actual: Evaluation) -> list[Comparison]:
         pairs = zip(expected.targets, actual.targets, strict=False)
-        return any(compare(self.old.load(old), self.new.load(new)).problem for old, new in pairs)
+        return [compare(self.old.load(old), self.new.load(new)) for old, new in pairs]
 
     def _compare_use(self, finding: Finding, partner: Call, failure: str) -> Finding:
         """The result is right. Does the program go on to do the same with it?"""
         call = finding.call
         old_notes, new_notes = self.old.notes[call.id], self.new.notes[partner.id]
-        unwrapped = partner.bare and not call.bare
-        if unwrapped and "indexed" in new_notes and "indexed" not in old_notes:
+        if causes.has_leftover_index(call, partner, old_notes, new_notes):
             detail, cause = "the new version takes row 0 of the gradient", causes.LEFTOVER_INDEX
         elif call.id in self._bad_effects:
             detail = self._bad_effects[call.id]
             if "effects problem" in new_notes:
                 detail += f" ({new_notes['effects problem']})"
-            cause = causes.LEFTOVER_INDEX if unwrapped and "indexed" in new_notes else causes.USE
+            cause = causes.USE
         elif "used" in old_notes and "used" not in new_notes and not failure:
             detail, cause = (
                 "the original runs this gradient and the new version never does",
                 causes.USE,
             )
+        elif _is_reordered(call, partner) and call.id not in self._followed:
+            detail = "the sources come in another order, and no run shows how they are used"
+            return replace(finding, outcome=Outcome.NOISY, detail=detail)
         else:
             return finding
         return replace(finding, outcome=Outcome.MISMATCH, detail=detail, cause=cause, worst=None)
@@ -168,6 +174,8 @@ class _Pair:
             actual = self.new.effects.get(step)
             if actual is None:
                 continue
+            for entry in (*expected.fetches, *expected.updates):
+                self._followed.update(entry["calls"])
             aligned = len(expected.fetches) == len(actual.fetches)
             for number, fetch in enumerate(expected.fetches):
                 candidates = [actual.fetches[number]] if aligned else actual.fetches
@@ -184,6 +192,33 @@ class _Pair:
         found = (compare(old, self.new.load(new["value"]), expected["slack"]) for new in candidates)
         missing = Comparison("missing in the new version")
         return min(found, key=lambda c: (bool(c.problem), c.severity), default=missing).problem
+
+
+def _in_order_of(call: Call, partner: Call, evaluation: Evaluation) -> Evaluation:
+    results, slack, noise = (
+        reordered(items, partner.sources, call.sources)
+        for items in (evaluation.results, evaluation.slack, evaluation.noise)
+    )
+    return replace(evaluation, results=results, slack=slack, noise=noise)
+
+
+def _is_reordered(call: Call, partner: Call) -> bool:
+    """Whether the project's own code gets the results in another order."""
+    moved = reordered(partner.sources, partner.sources, call.sources) != partner.sources
+    return moved and call.direct and not call.internal
+
+
+def _excuse(found: Comparison, new: Evaluation, number: int, targets: list[Comparison]) -> str:
+    """Why a difference in value shows nothing either way, if it does not."""
+    if found.error is None:
+        return ""
+    if found.error <= new.noise[number]:
+        return "rounding alone can move it that much"
+    if new.adrift and any(target.error for target in targets):
+        return (
+            "the runs had drifted apart over unchecked steps; a larger --steps keeps them together"
+        )
+    return ""
 
 
 def _when(key: tuple[int, int]) -> str:

@@ -147,7 +147,7 @@ class Run:
         self.close()
         self._settings.mark(COMPLETE)
         if refusal := self._marker(REFUSED):
-            raise HarnessError(f"--device gpu: {refusal}")
+            raise HarnessError(refusal)
         stopped, output = bool(self._marker(STOPPED)), self._output()
         failure = "" if stopped else _describe_failure(status, timeout, output)
         if not failure and self._marker(LOADED) is None:

@@ -100,13 +100,17 @@ class _Path:
         self._index, self._weights = index, weights or [None] * len(targets)
         self._targets = [target.name for target in targets]
         self._source = source.op.name if source.op.type in VARIABLES else source.name
-        forward = set(map(node_of, index.needed(self._targets, frozenset())))
-        for name in index.downstream([source.op.name], forward):
-            outputs = index.graph.get_operation_by_name(name).outputs
-            if any(
-                t.dtype != tf.float64 and (t.dtype.is_floating or t.dtype.is_complex)
-                for t in outputs
-            ):
+        dtypes = {
+            name: {
+                tensor.dtype.base_dtype
+                for tensor in index.graph.get_operation_by_name(name).outputs
+            }
+            for name in map(node_of, index.needed(self._targets, frozenset()))
+        }
+        # No gradient flows through shapes, indices or masks.
+        carriers = {n for n in dtypes if not all(d.is_integer or d.is_bool for d in dtypes[n])}
+        for name in index.downstream([source.op.name], carriers):
+            if any(d.is_floating or d.is_complex for d in dtypes.get(name, set()) - {tf.float64}):
                 raise _CannotJudge("it does not compute in float64 throughout")
             if not insist and any(map(_changes_gradient, index.with_bodies(index.nodes[name]))):
                 raise _CannotJudge("its path has a stop_gradient or a custom gradient")

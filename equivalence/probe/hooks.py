@@ -16,13 +16,12 @@ from .graphs import canonical
 from .interception import Patches
 from .observer import Observer
 from .seeding import seed_tensorflow
-from .settings import REFUSED, RUNTIME, Settings
+from .settings import RUNTIME, Settings
 
 
 def install(settings: Settings) -> None:
     if settings.device == "gpu" and not devices.has_gpu():
-        settings.mark(REFUSED, devices.why_no_gpu())
-        os._exit(2)
+        settings.refuse(f"--device gpu: {devices.why_no_gpu()}")
     settings.mark(RUNTIME, f"TensorFlow {tf.__version__}")
     devices.make_reproducible(settings.deterministic)
     seed_tensorflow(settings.seed)
@@ -114,6 +113,5 @@ class _RunHooks:
         return original(session)
 
     def call_function(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        result = original(*args, **kwargs)
-        self._observer.live.read_placement()
-        return result
+        name = getattr(args[0].python_function, "__name__", "a function")
+        return self._observer.live.run_function(name, lambda: original(*args, **kwargs))

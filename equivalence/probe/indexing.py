@@ -59,13 +59,8 @@ class IndexWatcher:
         reports[key] = (weakref.ref(tensor, lambda _: reports.pop(key, None)), report)
 
     def follow(self, tensor: Any, value: Any) -> Any:
-        """Go on watching a tensor in the array that a Session or a tf.function made of it."""
-        if id(tensor) not in self._reports:
-            return value
-        report = self._reports[id(tensor)][1]
-        if isinstance(value, tf.Tensor):
-            self.watch(value, report)
-        elif type(value) is np.ndarray and value.ndim:
+        """Go on watching a tensor in the array that a Session made of it."""
+        if id(tensor) in self._reports and type(value) is np.ndarray and value.ndim:
             value = value.view(_WatchedArray)
-            value.report = report
+            value.report = self._reports[id(tensor)][1]
         return value

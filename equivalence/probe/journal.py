@@ -7,16 +7,16 @@ import threading
 import time
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Callable, Iterable, Iterator, Sequence
 
 from .origins import Origin
-from .pairing import CallPairing
+from .pairing import CallPairing, reordered
 from .recording import Call, Evaluation, Note, Recording, Writer, process_directory
 from .settings import COMPLETE, STOPPED, Settings
-from .values import slack_for
+from .values import own_tolerance
 
 if TYPE_CHECKING:
-    from .values import Value
+    from .values import Array, Value
 
 # How long a program may go on repeating itself before it is stopped.
 PATIENCE_SECONDS = 1.0
@@ -29,7 +29,8 @@ class Journal:
         self.replaying = settings.reference is not None
         self.lock = threading.RLock()
         self.calls: list[Call] = []
-        self._origins: list[Origin] = []
+        self._stacks: list[Any] = []
+        self._notes: dict[tuple[int, str], Any] = {}
         self._writer: Writer | None = None
         self._reference: Recording | None = None
         self._pairing = CallPairing([])
@@ -66,15 +67,21 @@ class Journal:
         place = {key: value for key, value in vars(origin).items() if key != "stack"}
         with self.lock:
             call = Call(id=len(self.calls), **place, **facts)
-            if origin not in self._origins:
+            if origin.stack not in self._evaluated:
+                self._evaluated[origin.stack] = 0
                 self._hear_news()
             self.calls.append(call)
-            self._origins.append(origin)
+            self._stacks.append(origin.stack)
             self.writer.write(call)
         return call
 
     def note(self, call: Call, topic: str, value: Any = True) -> None:
-        self.writer.write(Note(call.id, topic, value))
+        if self._notes.get((call.id, topic)) != value:
+            self._notes[call.id, topic] = value
+            self.writer.write(Note(call.id, topic, value))
+
+    def noter(self, call: Call, topic: str) -> Callable[[], None]:
+        return lambda: self.note(call, topic)
 
     @contextlib.contextmanager
     def shielding(self, calls: Iterable[Call]) -> Iterator[None]:
@@ -103,29 +110,36 @@ class Journal:
         if partner is None:
             return None
         evaluation = self.reference.evaluations[partner.id].get((number, iteration))
-        return None if evaluation is None else list(map(self.reference.load, evaluation.results))
+        if evaluation is None:
+            return None
+        results = list(map(self.reference.load, evaluation.results))
+        return reordered(results, partner.sources, call.sources)
 
     def add_evaluation(
         self,
         call: Call,
         key: tuple[int, int],
         results: list[Value],
+        slack: list[float],
         noise: list[float],
-        measured: bool,
         targets: Sequence[Value] = (),
+        adrift: bool = False,
     ) -> None:
-        """`measured` says that the noise was observed and is not only a bound."""
-        slack = slack_for(results, noise if measured else [0.0] * len(noise))
         stored, forward = ([self.writer.store(v) for v in group] for group in (results, targets))
-        self.writer.write(Evaluation(call.id, *key, stored, slack, noise, forward))
+        self.writer.write(Evaluation(call.id, *key, stored, slack, noise, forward, adrift))
         partner = self.partner(call)
         if partner is not None:
             self._owed.discard((partner.id, *key))
         elif key[1] == 0:
             self._count(call)
 
+    def effect(self, name: str, value: Array, calls: list[int], slack: float = 0.0) -> Any:
+        """An entry of an Effects event."""
+        slack = max(slack, own_tolerance(value))
+        return {"name": name, "value": self.writer.store(value), "slack": slack, "calls": calls}
+
     def _count(self, call: Call) -> None:
-        stack = self._origins[call.id].stack
+        stack = self._stacks[call.id]
         self._evaluated[stack] += 1
         if self._evaluated[stack] <= self.settings.steps:
             self._hear_news()

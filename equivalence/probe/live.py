@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Callable
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
 from tensorflow.python.ops import control_flow_util
 
 from .devices import describe_placement, short_name
+from .indexing import IndexWatcher
 from .journal import Journal
 from .origins import Origin
-from .recording import Call
+from .recording import Call, Effects
 from .taps import tap
-from .tensors import all_parts
-from .values import own_tolerance
+from .tensors import all_parts, is_numeric, tensors_in
+from .values import compare, own_tolerance
 
 if TYPE_CHECKING:
     from .values import Value
@@ -25,14 +29,25 @@ if TYPE_CHECKING:
 _ROUNDING_SHARE = 0.05
 
 
+@dataclass(frozen=True)
+class _Execution:
+    call: Call
+    number: int
+    results: list[Value]
+
+
 class LiveCalls:
-    def __init__(self, journal: Journal, tick: Callable[[], None]) -> None:
+    def __init__(self, journal: Journal, indexing: IndexWatcher, tick: Callable[[], None]) -> None:
         self._journal = journal
+        self._indexing = indexing
         self._tick = tick
         self._by_place: dict[Any, Call] = {}
         self._executed: Counter[int] = Counter()
         self._recorded: Counter[Any] = Counter()
+        self._unrecorded = 0
         self._unplaced: list[tuple[Call, set[str]]] = []
+        self._in_function = threading.Lock()
+        self._during_function: list[_Execution] = []
 
     def call_at(self, origin: Origin, part: int, facts: dict[str, Any]) -> Call:
         """All executions of one place count as one call, however often it was traced."""
@@ -73,21 +88,62 @@ class LiveCalls:
         self._executed[call.id] += 1
         number = self._executed[call.id]
         wanted = journal.recorded(call, number)
-        if journal.replaying:
-            due = wanted is not None
-        else:
-            due = self._recorded[budget] < journal.settings.steps
-        if due:
-            self._recorded[budget] += 1
-            bound = _ROUNDING_SHARE * max(map(own_tolerance, results), default=0.0)
-            journal.add_evaluation(
-                call, (number, 0), results, [bound] * len(results), False, targets
-            )
+        if wanted is None and (
+            journal.replaying or self._recorded[budget] >= journal.settings.steps
+        ):
+            self._unrecorded += 1
+            return None
+        self._recorded[budget] += 1
+        bound = _ROUNDING_SHARE * max(map(own_tolerance, results), default=0.0)
+        slack, noise = [own_tolerance(result) for result in results], [bound] * len(results)
+        journal.add_evaluation(
+            call, (number, 0), results, slack, noise, targets, self._unrecorded > 0
+        )
+        if self._in_function.locked():
+            self._during_function.append(_Execution(call, number, results))
         return wanted
 
-    def read_placement(self) -> None:
+    def run_function(self, name: str, run: Callable[[], Any]) -> Any:
+        """Run a tf.function. Its outputs show what the program made of the gradients inside."""
+        if not tf.executing_eagerly() or not self._in_function.acquire(blocking=False):
+            return run()
+        try:
+            self._during_function = []
+            returned = run()
+            executions = self._during_function
+        finally:
+            self._in_function.release()
+        with self._journal.lock, self._journal.shielding(done.call for done in executions):
+            self._read_placement()
+            if executions:
+                outputs = [tensor for tensor in tensors_in(returned) if is_numeric(tensor)]
+                self._follow_results(executions, outputs)
+                if not self._unrecorded:  # otherwise rounding has had time to build up
+                    self._record_outputs(name, executions, outputs)
+        return returned
+
+    def _follow_results(self, executions: list[_Execution], outputs: list[Any]) -> None:
+        for done in executions:
+            if len(done.results) == 1 and isinstance(done.results[0], np.ndarray):
+                for output in outputs:
+                    if not compare(done.results[0], np.asarray(output)).problem:
+                        self._indexing.watch(output, self._journal.noter(done.call, "indexed"))
+
+    def _record_outputs(self, name: str, executions: list[_Execution], outputs: list[Any]) -> None:
+        journal = self._journal
+        originals = [journal.partner(done.call) or done.call for done in executions]
+        calls = sorted({call.id for call in originals if call.direct})
+        if calls:
+            entries = [
+                journal.effect(f"output {number} of {name}", np.asarray(output), calls)
+                for number, output in enumerate(outputs)
+            ]
+            step = f"{name} {originals[0].id} {executions[0].number}"
+            journal.writer.write(Effects(step, entries, []))
+
+    def _read_placement(self) -> None:
         """After a tf.function has run, learn where the ops that it just traced were placed."""
-        if not self._unplaced or not tf.executing_eagerly():
+        if not self._unplaced:
             return
         unplaced, self._unplaced = self._unplaced, []
         metadata = context.export_run_metadata()

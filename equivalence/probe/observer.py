@@ -42,8 +42,7 @@ class Observer:
         """Start a recording. A forked child gets one of its own."""
         self.journal = Journal(self._settings)
         self.sessions = SessionCalls(self.journal)
-        self.live = LiveCalls(self.journal, self.tick)
-        self._indexed: set[int] = set()
+        self.live = LiveCalls(self.journal, self.indexing, self.tick)
 
     @property
     def is_busy(self) -> bool:
@@ -81,6 +80,7 @@ class Observer:
         results = tf.nest.flatten(result)
         facts = {
             "legacy": request.legacy,
+            "internal": request.internal,
             "jacobian": request.jacobian,
             "sources": [_name(source) for source in tf.nest.flatten(request.sources)],
             "connected": [item is not None for item in results],
@@ -101,13 +101,8 @@ class Observer:
                 else:
                     results = self._watch_in_graph(call, request, results)
         if len(results) == 1 and isinstance(results[0], tf.Tensor):
-            self.indexing.watch(results[0], functools.partial(self._note_indexed, call))
+            self.indexing.watch(results[0], self.journal.noter(call, "indexed"))
         return tf.nest.pack_sequence_as(result, results)
-
-    def _note_indexed(self, call: Call) -> None:
-        if call.id not in self._indexed:
-            self._indexed.add(call.id)
-            self.journal.note(call, "indexed")
 
     def _watch_in_graph(self, call: Call, request: Request, results: list[Any]) -> list[Any]:
         if not any(call.connected):

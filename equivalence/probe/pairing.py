@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Iterable
+from typing import Iterable, TypeVar
 
 from .recording import Call
+
+T = TypeVar("T")
 
 
 class CallPairing:
@@ -29,6 +31,19 @@ class CallPairing:
         )
         self.unpaired.remove(partner)
         return partner
+
+
+def reordered(items: list[T], sources: list[str], wanted: list[str]) -> list[T]:
+    """Rearrange one item for each source into the other version's order of the same sources.
+
+    A list of variables that came out of a set is in a different order in every run.
+    """
+    if sources == wanted or not len(items) == len(sources) == len(wanted):
+        return items
+    shared = {name for name in sources if sources.count(name) == wanted.count(name) == 1}
+    if [name in shared for name in sources] != [name in shared for name in wanted]:
+        return items
+    return [items[sources.index(n) if n in shared else i] for i, n in enumerate(wanted)]
 
 
 def pair_names(old: list[str], new: list[str]) -> dict[str, str]:

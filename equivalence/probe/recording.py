@@ -9,7 +9,7 @@ import hashlib
 import itertools
 import json
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -53,6 +53,8 @@ class Call:
     """Returned a tensor and not a list."""
     weighted: bool
     stops: bool
+    internal: bool
+    """Made by a custom gradient function, during another call."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,9 @@ class Evaluation:
     """For each result, the error that is put down to rounding."""
     noise: list[float]
     """For each result, the error below which the original cannot serve as a judge."""
-    targets: list[Any] = field(default_factory=list)
+    targets: list[Any]
+    adrift: bool
+    """Earlier evaluations went unrecorded, so the two runs may no longer be in the same state."""
 
 
 @dataclass(frozen=True)
@@ -82,9 +86,9 @@ class Step:
 
 @dataclass(frozen=True)
 class Effects:
-    """What one Session.run computed from the calls' results."""
+    """What one run of a Session or a tf.function computed from the calls' results."""
 
-    step: int
+    step: str
     fetches: list[dict[str, Any]]
     updates: list[dict[str, Any]]
 
@@ -141,7 +145,10 @@ class Writer:
 
     def _reserve(self, size: int) -> None:
         if self._size + size > self._cap:
-            raise RecordingFull(f"the recording would pass its cap of {self._cap / 2**30:g} GiB")
+            raise RecordingFull(
+                f"the recording would pass its cap of {self._cap / 2**30:g} GiB; "
+                "use fewer --steps or a smaller model"
+            )
         self._size += size
 
 
@@ -153,7 +160,7 @@ class Recording:
         self.calls: dict[int, Call] = {}
         self.evaluations: dict[int, dict[tuple[int, int], Evaluation]] = defaultdict(dict)
         self.steps: list[Step] = []
-        self.effects: dict[int, Effects] = {}
+        self.effects: dict[str, Effects] = {}
         self.notes: dict[int, dict[str, Any]] = defaultdict(dict)
         log = directory / EVENTS
         text = log.read_text(encoding="utf-8") if log.exists() else ""

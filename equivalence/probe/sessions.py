@@ -97,8 +97,7 @@ class SessionCalls:
             watched.latest.update(batches)
             for call in used:
                 call.uses += 1
-                if call.uses == 1:
-                    journal.note(call.call, "used")
+                journal.note(call.call, "used")
             for check in checks:
                 check.state.update((name, batches[name]) for name in check.batches)
                 self._perform(check)
@@ -168,7 +167,7 @@ class SessionCalls:
             self._evaluate(check)
         except Exception as error:
             if check.step is not None and check.in_a_run:
-                self._journal.writer.write(Effects(check.step.id, [], []))
+                self._journal.writer.write(Effects(str(check.step.id), [], []))
             for call in job.calls:
                 self._journal.note(call.call, "effects problem", describe(error))
                 with self._journal.shielding([call.call]):
@@ -214,7 +213,8 @@ class SessionCalls:
         """The last chance to evaluate, on this session's weights, what was never fetched."""
         watched = self._graphs[session.graph]
         with self._journal.lock:
-            if watched.session is session:
+            if watched.session in (session, None):
+                watched.session = session
                 if not self._journal.replaying:
                     self._evaluate_unfetched(watched)
                 watched.session = None
@@ -228,6 +228,7 @@ class SessionCalls:
                 else:
                     self._evaluate_unfetched(watched)
                     self._note_dependencies(watched)
+        self._graphs.clear()
         self._twins.evaluate()
 
     def _evaluate_unfetched(self, watched: _Watched) -> None:

@@ -6,6 +6,7 @@ import json
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import NoReturn
 
 SETTINGS_VARIABLE = "RETAPE_PROBE_SETTINGS"
 
@@ -38,4 +39,12 @@ class Settings:
         return cls(**json.loads(Path(os.environ[SETTINGS_VARIABLE]).read_text(encoding="utf-8")))
 
     def mark(self, marker: str, text: str = "") -> None:
-        Path(self.recording, marker).write_text(text, encoding="utf-8")
+        # The harness polls for markers, and must not read half of one.
+        draft = Path(self.recording, f"{marker}.{os.getpid()}")
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(draft.with_name(marker))
+
+    def refuse(self, reason: str) -> NoReturn:
+        """End the run, and have the harness report the reason as its own error."""
+        self.mark(REFUSED, reason)
+        os._exit(2)

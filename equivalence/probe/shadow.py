@@ -128,7 +128,7 @@ class Shadow:
         if "parallel_iterations" in node.attr:
             node.attr["parallel_iterations"].i = 1
         if node.op == "Const" and SWITCH_NAME in node.name:
-            node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(True))
+            node.attr["value"].tensor.CopyFrom(v1.make_tensor_proto(True))
         for name in self.plan.index.called_functions(node):
             if name in unvisited:
                 for inner in unvisited.pop(name).node_def:

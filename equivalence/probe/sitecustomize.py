@@ -53,13 +53,21 @@ def _run_hidden_sitecustomize() -> None:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
 
 
+def _install(settings: Any) -> None:
+    try:
+        _part("hooks").install(settings)
+    except (ImportError, AttributeError) as error:
+        version = getattr(sys.modules["tensorflow"], "__version__", "of unknown version")
+        settings.refuse(f"cannot observe TensorFlow {version} ({error}). Use 1.15 or 2.")
+
+
 def _start() -> None:
     settings = _part("settings").Settings.load()
     settings.mark(_part("settings").LOADED)
     random.seed(settings.seed)
     actions = {
         "numpy.random": lambda: _part("seeding").seed_numpy(settings.seed),
-        "tensorflow": lambda: _part("hooks").install(settings),
+        "tensorflow": lambda: _install(settings),
     }
     sys.meta_path.insert(0, AfterImport(actions))
     _run_hidden_sitecustomize()

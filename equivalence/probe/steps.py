@@ -13,8 +13,8 @@ from .journal import Journal
 from .recording import Effects
 from .shadow import Plan, Shadow
 from .state import jiggle
-from .tensors import all_parts, parts, regroup
-from .values import Sparse, magnitude, measured_noise, own_tolerance
+from .tensors import all_parts, is_numeric, parts, regroup
+from .values import Sparse, agree, magnitude, measured_noise, slack_for
 
 if TYPE_CHECKING:
     from .values import Array, Value
@@ -57,10 +57,7 @@ class Job:
         self._shadow: Shadow | None = None
 
     def _is_numeric(self, root: str) -> bool:
-        if root.startswith("^"):
-            return False
-        dtype = self.index.graph.get_tensor_by_name(root).dtype
-        return bool(dtype.is_floating or dtype.is_complex or dtype.is_integer or dtype.is_bool)
+        return not root.startswith("^") and is_numeric(self.index.graph.get_tensor_by_name(root))
 
     def shadow(self, config: Any) -> Shadow:
         if self._shadow is None:
@@ -92,14 +89,22 @@ class Evaluator:
         placed: list[Any] | None = None if self._described.issuperset(job.calls) else []
         results, values = self._run(job, shadow, state, placed)
         state.update((name, np.asarray(values[name])) for name in job.plan.draws)
-        shaken = results
-        if not journal.replaying:
-            shaken, _ = self._run(job, shadow, {name: jiggle(v) for name, v in state.items()})
+        shaken = None
         for call in job.calls:
+            script = self._script[call.call.id]
             for iteration, found in enumerate(results[call]):
-                again = shaken[call][iteration] if iteration < len(shaken[call]) else found
-                noise = measured_noise(found, again)
-                journal.add_evaluation(call.call, (numbers[call], iteration), found, noise, True)
+                original = script[iteration] if iteration < len(script) else found
+                noise = [0.0] * len(found)
+                if len(original) != len(found):
+                    original = found
+                elif original is not found and not agree(original, found):
+                    # Before that counts as a mismatch, see how far rounding alone moves it.
+                    if shaken is None:
+                        shaken, _ = self._run(job, shadow, {n: jiggle(v) for n, v in state.items()})
+                    if iteration < len(shaken[call]):
+                        noise = measured_noise(found, shaken[call][iteration])
+                slack = slack_for(original, noise)
+                journal.add_evaluation(call.call, (numbers[call], iteration), found, slack, noise)
             call.evaluated = call.evaluated or bool(results[call])
             if placed and call not in self._described:
                 self._describe(job, call, placed)
@@ -145,19 +150,16 @@ class Evaluator:
             script = self._script[call.call.id]
             if call.results and len(script) == 1 and len(script[0]) == len(call.results):
                 state.update(_overrides(call.results, results[call][0], script[0]))
-        store = self._journal.writer.store
 
-        def entry(name: str, value: Array, slack: float, users: list[GraphCall]) -> dict[str, Any]:
+        def entry(name: str, value: Any, users: list[GraphCall], slack: float = 0.0) -> Any:
             calls = [user.call.id for user in users]
-            return {"name": name, "value": store(value), "slack": slack, "calls": calls}
+            return self._journal.effect(name, np.asarray(value), calls, slack)
 
         fetches, updates = [], []
         if job.fetches:
             self._heard.clear()
-            for name, value in shadow.run(list(job.fetches), state).items():
-                value = np.asarray(value)
-                fetches.append(entry(name, value, own_tolerance(value), job.fetches[name]))
-            fetches.sort(key=lambda fetch: list(job.fetches).index(fetch["name"]))
+            values = shadow.run(list(job.fetches), state)
+            fetches = [entry(name, values[name], users) for name, users in job.fetches.items()]
         if job.updates:
             self._heard.clear()
             shadow.run([f"^{name}" for name in job.updates], state)
@@ -166,9 +168,9 @@ class Evaluator:
                 if after.dtype.kind in "fc" and after.shape == state[name].shape:
                     # The change is what matters, but it is rounded to the variable's precision.
                     slack = 4 * float(np.finfo(after.dtype).eps) * magnitude(np.asarray(after))
-                    change = np.asarray(after - state[name])
-                    updates.append(entry(old_names.get(name, name), change, slack, users[name]))
-        return Effects(step, fetches, updates)
+                    change = after - state[name]
+                    updates.append(entry(old_names.get(name, name), change, users[name], slack))
+        return Effects(str(step), fetches, updates)
 
 
 def fetched(gradients: list[Any], values: dict[str, Array]) -> list[Value]:

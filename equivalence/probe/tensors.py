@@ -36,6 +36,11 @@ def with_values(gradient: Any, values: Any) -> Any:
     return values
 
 
+def is_numeric(tensor: Any) -> bool:
+    dtype = tensor.dtype
+    return bool(dtype.is_floating or dtype.is_complex or dtype.is_integer or dtype.is_bool)
+
+
 def tensors_in(structure: Any) -> list[Any]:
     """The tensors in a nest. Variables, numbers and arrays are left out."""
     items = all_parts(tf.nest.flatten(structure))

@@ -15,7 +15,7 @@ from .journal import Journal
 from .shadow import Plan, Shadow
 from .steps import Job, fetched
 from .tensors import all_parts
-from .values import compare
+from .values import agree
 
 if TYPE_CHECKING:
     from .steps import Results
@@ -38,7 +38,7 @@ class Twins:
             if call.build_twin is None or len(self._suspects) >= _MAX_TWINS:
                 continue
             original = self._journal.recorded(call.call, numbers[call])
-            if original is not None and not _agree(original, results[call][0]):
+            if original is not None and not agree(original, results[call][0]):
                 self._suspects.setdefault(call, (job.fed, state, original, results[call][0]))
 
     def evaluate(self) -> None:
@@ -46,9 +46,9 @@ class Twins:
             # Without a twin the mismatch stands, with a vaguer cause.
             with contextlib.suppress(Exception):
                 twin = _evaluate_twin(call, fed, state)
-                if _agree(original, twin):
+                if agree(original, twin):
                     self._journal.note(call.call, "twin", "original")
-                elif _agree(tape, twin):
+                elif agree(tape, twin):
                     self._journal.note(call.call, "twin", "tape")
 
 
@@ -62,9 +62,3 @@ def _evaluate_twin(call: GraphCall, fed: frozenset[str], state: dict[str, Array]
     names = {*plan.variables, *plan.inputs, *plan.draws} & set(state)
     with contextlib.closing(Shadow(plan, None)) as shadow:
         return fetched(gradients, shadow.run(roots, {name: state[name] for name in names}))
-
-
-def _agree(expected: list[Value], actual: list[Value]) -> bool:
-    return len(expected) == len(actual) and not any(
-        compare(*pair).problem for pair in zip(expected, actual)
-    )

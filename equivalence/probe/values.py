@@ -118,6 +118,12 @@ def compare(expected: Value, actual: Value, slack: float = 0.0) -> Comparison:
     return _compare_numbers(_widen(expected), _widen(actual), tolerance, rows)
 
 
+def agree(expected: list[Value], actual: list[Value]) -> bool:
+    return len(expected) == len(actual) and not any(
+        compare(*pair).problem for pair in zip(expected, actual)
+    )
+
+
 def _compare_numbers(old: Array, new: Array, tolerance: float, rows: Array | None) -> Comparison:
     def describe(flat_index: Any) -> str:
         index = np.unravel_index(flat_index, old.shape) if old.ndim else ()

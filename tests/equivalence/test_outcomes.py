@@ -1,0 +1,208 @@
+"""Every outcome other than match and mismatch, devices, long runs and two interpreters."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from equivalence.options import HarnessError
+from equivalence.reference import assert_matches_recording
+from equivalence.summary import render
+from equivalence.verify import Outcome
+
+HEADER = """
+    import os
+    import numpy as np
+    import tensorflow.compat.v1 as tf
+    tf.disable_eager_execution()
+    tf.enable_resource_variables()
+    x = tf.placeholder(tf.float32, [3, 2])
+    def slope(forward, source=x):
+        with tf.GradientTape() as tape:
+            tape.watch(source)
+            y = forward(source)
+        return tape.gradient(y, [source])
+"""
+SMALL = (
+    HEADER
+    + """
+    def gradient():
+        return tf.gradients(tf.sin(x), x)
+    tf.Session().run(gradient(), {x: np.random.rand(3, 2)})
+"""
+)
+MANY = (
+    HEADER
+    + """
+    def right():
+        return tf.gradients(tf.sin(x), x)
+    def wrong():
+        return tf.gradients(tf.cos(x), x)
+    def zero():
+        return tf.gradients(0 * x, x)
+    def unrepeatable():
+        scale = 1 + int.from_bytes(os.urandom(4), "big") / 2**26
+        return tf.gradients(scale * x, x)
+    def on_the_second_device():
+        with tf.device("/cpu:1"):
+            return tf.gradients(tf.tanh(x), x)
+    def on_both_devices():
+        with tf.device(lambda op: "/cpu:0" if op.type == "Cos" else "/cpu:1"):
+            return tf.gradients(tf.tanh(tf.sin(x)), x)
+    def indexed_after_the_run():
+        return tf.gradients(tf.exp(x), x)
+    def half_of_a_line(flag=True):
+        return tf.gradients(tf.sinh(x), x) if flag else tf.gradients(tf.cosh(x), x)
+    def uncalled():
+        return tf.gradients(tf.tan(x), x)
+    fetches = [right(), wrong(), zero(), unrepeatable(), on_the_second_device(), on_both_devices()]
+    fetches += [half_of_a_line(), indexed_after_the_run()]
+    session = tf.Session(config=tf.ConfigProto(device_count={"CPU": 2}))
+    for _ in range(4):
+        session.run(fetches, {x: np.random.rand(3, 2)})[-1][0]
+"""
+)
+ENDLESS = (
+    HEADER
+    + """
+    w = tf.Variable(tf.random.normal([2]))
+    def gradient():
+        return tf.gradients(tf.sin(w), w)
+    step = w.assign_sub(0.001 * gradient()[0])
+    session = tf.Session()
+    session.run(w.initializer)
+    while True:
+        session.run(step)
+"""
+)
+
+
+def ported(text):
+    """Turn each `tf.gradients(f(x), x)` into a tape."""
+    for source in "xw":
+        text = text.replace(f"), {source})", f"), source={source})")
+    text = text.replace("tf.gradients(tf.sin(w)", "slope(lambda w: tf.sin(w)")
+    return text.replace("* x, x)", "* x)").replace("tf.gradients(", "slope(lambda x: ")
+
+
+@pytest.fixture(scope="module")
+def many(project_of, python):
+    project = project_of(MANY)
+    port = ported(MANY).replace("tf.cos(x)", "tf.sin(x)")
+    port = port.replace("tf.exp(x), source=x)", "tf.exp(x), source=x)[0]")
+    port = port.replace("tape.gradient(y, [source])", "[tape.gradient(y, source)]")
+    return project, project.verify(port, [python, "port.py"], device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("function", "outcome"),
+    [
+        ("right", Outcome.MATCH),
+        ("wrong", Outcome.MISMATCH),
+        ("zero", Outcome.VACUOUS),
+        ("unrepeatable", Outcome.NOISY),
+        ("indexed_after_the_run", Outcome.MISMATCH),
+        ("half_of_a_line", Outcome.NOT_REACHED),
+        ("uncalled", Outcome.NOT_REACHED),
+    ],
+)
+def test_each_site_gets_its_own_outcome(many, function, outcome):
+    project, verification = many
+    found = {verdict.outcome for verdict in project.verdicts(verification, function)}
+    assert found == {outcome}, render(verification)
+
+
+def test_only_the_sites_that_matched_are_proved(many):
+    project, verification = many
+    assert project.proved(verification) == {"right", "on_the_second_device", "on_both_devices"}
+    assert not verification.ok
+
+
+def test_the_device_is_read_from_the_run(many):
+    project, verification = many
+    devices = {
+        name: project.verdicts(verification, name)[0].device for name in project.sites.values()
+    }
+    assert devices["right"] == "CPU:0"
+    assert devices["on_the_second_device"] == "CPU:1"
+    assert devices["on_both_devices"] == "CPU:1 (Cos on CPU:0)"
+
+
+def test_an_endless_run_is_stopped_after_its_steps(project_of, python):
+    verification = project_of(ENDLESS).verify(ported(ENDLESS), [python, "port.py"], steps=2)
+    assert verification.ok, render(verification)
+    assert verification.verdicts[0].evaluations == 2
+    assert "stopped" in render(verification)
+
+
+def test_a_failure_of_the_new_version_proves_nothing(project_of):
+    port = ported(SMALL) + "    raise KeyError('after the gradient')\n"
+    verification = project_of(SMALL).verify(port, [sys.executable, "port.py"])
+    [verdict] = verification.verdicts
+    assert verdict.outcome is Outcome.NEW_FAILS
+    assert "KeyError: 'after the gradient'" in verdict.detail
+    assert not verification.proved
+
+
+def test_an_op_without_a_deterministic_kernel_is_run_again_without_determinism(project_of):
+    text = SMALL + "    tf.Session().run(tf.timestamp())\n"
+    verification = project_of(text).verify(ported(text), [sys.executable, "port.py"])
+    assert verification.ok, render(verification)
+    assert "determinism was turned off" in render(verification)
+
+
+def test_asking_for_a_gpu_never_falls_back(project_of, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    with pytest.raises(HarnessError, match="--device gpu: CUDA_VISIBLE_DEVICES hides"):
+        project_of(SMALL).verify(ported(SMALL), [sys.executable, "port.py"], device="gpu")
+
+
+def test_the_refusal_on_tf1_explains_cuda_10(project_of, tf1_python, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "99")
+    with pytest.raises(HarnessError, match=r"CUDA 10\.0.*--device auto"):
+        project_of(SMALL).verify(ported(SMALL), [tf1_python, "port.py"], device="gpu")
+
+
+@pytest.mark.retape_gpu
+def test_both_versions_run_on_the_gpu(project_of):
+    verification = project_of(SMALL).verify(
+        ported(SMALL), [sys.executable, "port.py"], device="gpu"
+    )
+    assert verification.ok
+    assert verification.verdicts[0].device == "GPU:0"
+
+
+def test_an_upgrade_difference_is_reported_apart(project_of, tf1_python):
+    text = SMALL.replace("tf.sin(x)", "tf.sin(int(tf.__version__[0]) * x + 1)")
+    verification = project_of(text).verify(
+        ported(text), ["python", "port.py"], old_python=tf1_python, new_python=sys.executable
+    )
+    assert [verdict.outcome for verdict in verification.verdicts] == [Outcome.MATCH]
+    assert [verdict.outcome for verdict in verification.upgrade] == [Outcome.MISMATCH]
+    assert not verification.ok
+    assert "from TensorFlow 1.15.5 to TensorFlow 2" in render(verification)
+
+
+def test_an_emitted_test_keeps_checking_the_new_code(project_of, python, monkeypatch):
+    project = project_of(SMALL)
+    emitted, port = project.root / "checks", project.root / "port.py"
+    assert project.verify(ported(SMALL), [python, str(port)], emit_tests=emitted).ok
+    data = emitted / "recorded_gradients"
+    assert {path.suffix for path in data.rglob("*.*")} == {".json", ".jsonl", ".npy"}
+
+    # It runs on this interpreter, whichever one made the recording.
+    port.write_text(textwrap.dedent(ported(SMALL)))
+    run = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=emitted, capture_output=True)
+    assert b"1 passed" in run.stdout, run.stdout.decode()
+
+    monkeypatch.setitem(os.environ, "RETAPE_PYTHON", python)
+    port.write_text(port.read_text().replace("tf.sin", "tf.cos"))
+    with pytest.raises(AssertionError, match="mismatch"):
+        assert_matches_recording(data)
+
+    manifest = data / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 2'))
+    with pytest.raises(HarnessError, match="format 2"):
+        assert_matches_recording(data)

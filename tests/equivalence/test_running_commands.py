@@ -1,0 +1,189 @@
+"""Scratch copies, processes and bad input. None of these commands imports TensorFlow."""
+
+import argparse
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from equivalence.launch import with_interpreter
+from equivalence.options import HarnessError, RunOptions, add_run_options
+from equivalence.summary import render
+from equivalence.verify import Outcome, SiteRef, verify
+
+SITE = SiteRef("main.py", 1, 1, 1, migrated=True)
+# Starts a child in a session of its own, writes both ids to the file named, and hangs.
+HANGING = """
+import os, subprocess, sys, time
+sleeper = [sys.executable, "-c", "import time; time.sleep(99)"]
+child = subprocess.Popen(sleeper, start_new_session=True)
+with open(sys.argv[1], "a") as ids:
+    ids.write(f"{os.getpid()} {child.pid} ")
+time.sleep(99)
+"""
+
+
+@pytest.fixture
+def tree(tmp_path):
+    root = tmp_path / "a project; $HOME"
+    (root / "data").mkdir(parents=True)
+    (root / "data/rows.txt").write_text("rows")
+    return root
+
+
+def run(tree, script, *arguments, new=None, **options):
+    (tree / "main.py").write_text(script)
+    command = [sys.executable, "main.py", *map(str, arguments)]
+    return verify(tree, new or {}, command, RunOptions(**options), [SITE])
+
+
+def outcome(verification):
+    return verification.verdicts[0].outcome
+
+
+def assert_ended(ids):
+    processes = []
+    for pid in ids.read_text().split():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            processes.append(psutil.Process(int(pid)))
+    for process in psutil.wait_procs(processes, timeout=1)[1]:
+        assert process.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_command_without_gradients_proves_nothing(tree):
+    verification = run(tree, "")
+    assert outcome(verification) is Outcome.NOT_REACHED
+    assert not verification.ok
+    assert "never imported TensorFlow" in render(verification)
+
+
+def test_no_sites_is_not_success(tree):
+    assert not verify(tree, {}, [sys.executable, "-c", ""], RunOptions(), []).ok
+
+
+def test_writes_never_reach_the_users_tree(tree):
+    (tree / "shortcut").symlink_to(tree / "data")
+    script = (
+        "import sys\n"
+        "for path in 'log', 'shortcut/rows.txt', sys.argv[1], sys.argv[2].partition('=')[2]:\n"
+        "    open(path, 'w').write('changed')\n"
+    )
+    new = {"shortcut/rows.txt": b"replaced"}
+    assert outcome(run(tree, script, tree / "a", f"--out={tree}/b", new=new)) is Outcome.NOT_REACHED
+    assert {path.name for path in tree.iterdir()} == {"data", "main.py", "shortcut"}
+    assert (tree / "data/rows.txt").read_text() == "rows"
+
+
+def test_linked_data_is_shared_and_not_copied(tree):
+    script = "import os, sys; assert os.path.samefile('data', open('origin').read())"
+    (tree / "origin").write_text(str(tree / "data"))
+    assert outcome(run(tree, script)) is Outcome.ORIGINAL_FAILS
+    assert outcome(run(tree, script, links=(tree / "data",))) is Outcome.NOT_REACHED
+
+
+def test_a_rewrite_is_never_written_through_a_link(tree):
+    with pytest.raises(HarnessError, match="Use --link only for data"):
+        run(tree, "", new={"data/rows.txt": b"new"}, links=(tree / "data",))
+    assert (tree / "data/rows.txt").read_text() == "rows"
+
+
+def test_the_users_sitecustomize_still_runs(tree):
+    (tree / "sitecustomize.py").write_text("import os; os.environ['CUSTOMIZED'] = '1'")
+    assert outcome(run(tree, "import os; os.environ['CUSTOMIZED']")) is Outcome.NOT_REACHED
+
+
+def test_a_failing_original_is_quoted(tree):
+    verification = run(tree, "raise ValueError('no data')")
+    assert outcome(verification) is Outcome.ORIGINAL_FAILS
+    assert verification.verdicts[0].detail == "exit status 1: ValueError: no data"
+
+
+def test_a_time_out_leaves_no_process(tree, tmp_path):
+    verification = run(tree, HANGING, tmp_path / "ids", timeout=1.5)
+    assert outcome(verification) is Outcome.ORIGINAL_FAILS
+    assert "--timeout" in verification.verdicts[0].detail
+    assert_ended(tmp_path / "ids")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_leaves_no_process_and_no_copy(tree, tmp_path, number):
+    (tree / "main.py").write_text(HANGING)
+    ids, scratch = tmp_path / "ids", tmp_path / "scratch"
+    ids.touch()
+    scratch.mkdir()
+    driver = (
+        "import signal, sys; from pathlib import Path\n"
+        "from equivalence.options import RunOptions; from equivalence.verify import verify\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "verify(Path(sys.argv[1]), {}, [sys.executable, 'main.py', sys.argv[2]], RunOptions(), [])"
+    )
+    environment = {**os.environ, "TMPDIR": str(scratch)}
+    with subprocess.Popen([sys.executable, "-c", driver, tree, ids], env=environment) as harness:
+        while len(ids.read_text().split()) < 4 and harness.poll() is None:
+            time.sleep(0.05)
+        harness.send_signal(number)
+    assert len(ids.read_text().split()) == 4
+    assert_ended(ids)
+    assert not list(scratch.iterdir())
+
+
+def test_progress_shows_on_a_terminal_only(tree, capsys, monkeypatch):
+    run(tree, "")
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    run(tree, "")
+    assert "running the original" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "message"),
+    [
+        ([], {}, "no command"),
+        (["./no-such-program"], {}, "cannot run"),
+        ([sys.executable, "-I", "-c", ""], {}, "without -I"),
+        (["make"], {"old_python": sys.executable}, "cannot choose an interpreter"),
+        ([sys.executable], {"links": ("missing",)}, "no such path"),
+        ([sys.executable], {"emit_tests": "data/rows.txt"}, "not a directory"),
+        ([sys.executable], {"steps": 0}, "at least 1"),
+        ([sys.executable], {"timeout": float("nan")}, "above 0"),
+    ],
+)
+def test_bad_input_gets_a_clear_error(tree, command, options, message):
+    options = dict(options, links=tuple(tree / link for link in options.get("links", ())))
+    if "emit_tests" in options:
+        options["emit_tests"] = tree / options["emit_tests"]
+    with pytest.raises(HarnessError, match=message):
+        verify(tree, {}, command, RunOptions(**options), [])
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        (["python3.7", "-m", "app"], ["other", "-m", "app"]),
+        (["pytest", "-q"], ["other", "-m", "pytest", "-q"]),
+        (["./train.py"], ["other", "./train.py"]),
+    ],
+)
+def test_another_interpreter_takes_over_the_command(command, expected):
+    assert with_interpreter(command, "other") == expected
+
+
+def test_options_come_from_the_command_line(tmp_path):
+    parser = argparse.ArgumentParser()
+    add_run_options(parser)
+    assert RunOptions.from_arguments(parser.parse_args([])) == RunOptions()
+    given = parser.parse_args(["--steps", "5", "--link", str(tmp_path), "--device", "cpu"])
+    assert RunOptions.from_arguments(given) == RunOptions("cpu", 5, (tmp_path,))
+
+
+def test_the_options_and_the_plugin_load_nothing_heavy():
+    script = (
+        "import sys, equivalence, equivalence.options, equivalence.pytest_plugin\n"
+        "print(sorted({'numpy', 'tensorflow', 'hypothesis', 'migrate'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
