@@ -47,7 +47,7 @@ class Ruling:
 
 
 def judge(function: Function, inputs: Sequence[Any], insist: bool) -> Ruling:
-    """`insist` also judges paths with a stop_gradient or a custom gradient."""
+    """`insist` holds even a path with a stop_gradient or a custom gradient to the derivative."""
     ruling, generator = Ruling(), np.random.default_rng(0)
     calls: list[tuple[Request, list[Any]]] = []
 
@@ -98,6 +98,7 @@ class _Path:
             if not in_graph or not index.is_top_level(tensor.op.name):
                 raise _CannotJudge("it is inside a loop, a branch or a function")
         self._index, self._weights = index, weights or [None] * len(targets)
+        self._excused = False
         self._targets = [target.name for target in targets]
         self._source = source.op.name if source.op.type in VARIABLES else source.name
         dtypes = {
@@ -112,8 +113,8 @@ class _Path:
         for name in index.downstream([source.op.name], carriers):
             if any(d.is_floating or d.is_complex for d in dtypes.get(name, set()) - {tf.float64}):
                 raise _CannotJudge("it does not compute in float64 throughout")
-            if not insist and any(map(_changes_gradient, index.with_bodies(index.nodes[name]))):
-                raise _CannotJudge("its path has a stop_gradient or a custom gradient")
+            nodes = index.with_bodies(index.nodes[name])
+            self._excused = self._excused or (not insist and any(map(_changes_gradient, nodes)))
 
     def check(self, result: Any, given: dict[str, Array], generator: np.random.Generator) -> str:
         """Compare the derivative along a random direction. Empty if it agrees."""
@@ -145,6 +146,8 @@ class _Path:
         tolerance = _TOLERANCE * max(np.abs(products).sum(), abs(measured)) + rounding
         if abs(claimed - measured) <= tolerance:
             return ""
+        if self._excused:
+            raise _CannotJudge("its path has a stop_gradient or a custom gradient")
         bend = abs((above - 2 * at + below).sum()) / step
         if not np.isfinite([claimed, measured, bend]).all() or bend > abs(claimed - measured) / 2:
             raise _CannotJudge("it is not smooth or not finite at this input")

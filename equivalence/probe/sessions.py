@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 # Besides its first steps, a call is checked in this many other kinds of run that use it.
 _MAX_KINDS_OF_RUN = 8
+# A call in a branch is checked in up to this many runs, until one of them takes that branch.
+_MAX_RUNS_UNTIL_TAKEN = 32
 
 
 @dataclass
@@ -136,7 +138,8 @@ class SessionCalls:
 
     def _is_due(self, call: GraphCall, signature: Any) -> bool:
         novel = signature not in call.signatures and len(call.signatures) < _MAX_KINDS_OF_RUN
-        return novel or call.uses < self._journal.settings.steps
+        untaken = not call.results and not call.evaluated and call.uses < _MAX_RUNS_UNTIL_TAKEN
+        return novel or untaken or call.uses < self._journal.settings.steps
 
     def _by_partner(self, watched: _Watched) -> dict[int, GraphCall]:
         partners = ((self._journal.partner(call.call), call) for call in watched.calls)

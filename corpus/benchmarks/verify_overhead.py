@@ -1,0 +1,92 @@
+"""Wall time of a whole verify, as a ratio to one plain run of the same steps.
+
+    python corpus/benchmarks/verify_overhead.py [--python INTERPRETER] [--repeats N]
+
+Plain runs and verifies alternate, so that a busy machine slows both alike.
+"""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from equivalence.options import RunOptions
+from equivalence.summary import render
+from equivalence.verify import verify
+
+PROGRAM = """\
+import sys
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+tf.disable_eager_execution()
+tf.enable_resource_variables()
+width, batch, steps = map(int, sys.argv[1:])
+x = tf.placeholder(tf.float32, [None, 2])
+
+def network(h):
+    for size in [width] * 6 + [1]:
+        inputs = int(h.shape[1])
+        h = tf.tanh(tf.matmul(h, tf.Variable(tf.random.normal([inputs, size]) / inputs**0.5)))
+    return h
+
+{derivatives}
+loss = tf.reduce_mean(tf.square(u * u_x - 0.1 * u_xx))
+train = tf.train.AdamOptimizer().minimize(loss)
+with tf.Session() as session:
+    session.run(tf.global_variables_initializer())
+    for _ in range(steps):
+        session.run([loss, train], {{x: np.random.rand(batch, 2)}})
+"""
+LEGACY = """\
+u = network(x)
+u_x = tf.gradients(u, x)[0]
+u_xx = tf.gradients(u_x, x)[0]"""
+TAPE = """\
+with tf.GradientTape(persistent=True) as tape:
+    tape.watch(x)
+    u = network(x)
+    u_x = tape.gradient(u, x)
+u_xx = tape.gradient(u_x, x)"""
+# Units in each of six hidden layers, and points in a batch.
+SIZES = [(64, 256), (256, 2048), (512, 8192)]
+
+
+def measure(root: Path, command: list[str], repeats: int) -> tuple[float, float]:
+    """The median seconds of a plain run, and the median ratio."""
+    port = {"train.py": PROGRAM.format(derivatives=TAPE).encode()}
+    plain, ratios = [], []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        subprocess.run(command, cwd=root, check=True, capture_output=True)
+        middle = time.perf_counter()
+        verification = verify(root, port, command, RunOptions(), [])
+        plain.append(middle - start)
+        ratios.append((time.perf_counter() - middle) / plain[-1])
+        if not verification.ok:
+            sys.exit(render(verification))
+    return statistics.median(plain), statistics.median(ratios)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--python", default=sys.executable, help="one that has TensorFlow")
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as directory:
+        root = Path(directory)
+        (root / "train.py").write_text(PROGRAM.format(derivatives=LEGACY))
+        python = str(Path(arguments.python).absolute())
+        for width, batch in SIZES:
+            command = [python, "train.py", *map(str, (width, batch, RunOptions().steps))]
+            seconds, ratio = measure(root, command, arguments.repeats)
+            print(f"width {width:3}, batch {batch:4}: plain {seconds:4.1f} s, verify {ratio:.2f}x")
+
+
+if __name__ == "__main__":
+    main()
