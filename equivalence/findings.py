@@ -59,6 +59,7 @@ class _Pair:
             if "partner" in notes
         }
         self._followed: set[int] = set()
+        self._unfollowed: set[int] = set()
         self._bad_effects: dict[int, str] = {}
         for calls, detail in self._compare_effects():
             for number in calls:
@@ -129,12 +130,17 @@ class _Pair:
         if worst is None:
             detail = "both versions give only None, zeros or NaN"
             return replace(finding, outcome=Outcome.VACUOUS, detail=detail)
-        remarks = {
-            "made up": "on made-up values for inputs that the command never supplied",
-            "effects problem": "what the program computes from the result could not be compared",
-        }
-        detail = "; ".join(remark for topic, remark in remarks.items() if topic in old_notes)
-        return replace(finding, outcome=Outcome.MATCH, detail=detail)
+        return replace(finding, outcome=Outcome.MATCH, detail=self._reservations(call))
+
+    def _reservations(self, call: Call) -> str:
+        notes, remarks = self.old.notes[call.id], []
+        if "made up" in notes:
+            remarks.append("on made-up values for inputs that the command never supplied")
+        if call.id not in self._followed and (
+            call.id in self._unfollowed or "effects problem" in notes
+        ):
+            remarks.append("what the program computes from the result could not be compared")
+        return "; ".join(remarks)
 
     def _compare(self, expected: Evaluation, actual: Evaluation) -> list[Comparison]:
         if len(expected.results) != len(actual.results):
@@ -172,10 +178,10 @@ class _Pair:
     def _compare_effects(self) -> Iterator[tuple[list[int], str]]:
         for step, expected in self.old.effects.items():
             actual = self.new.effects.get(step)
+            for entry in (*expected.fetches, *expected.updates):
+                (self._unfollowed if actual is None else self._followed).update(entry["calls"])
             if actual is None:
                 continue
-            for entry in (*expected.fetches, *expected.updates):
-                self._followed.update(entry["calls"])
             aligned = len(expected.fetches) == len(actual.fetches)
             for number, fetch in enumerate(expected.fetches):
                 candidates = [actual.fetches[number]] if aligned else actual.fetches

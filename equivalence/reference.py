@@ -69,10 +69,12 @@ def emit(
     if not verification.proved:
         return "No test was written, because no site was proved."
     data = directory.resolve() / _DATA
+    program, *arguments = map(bench.portable, command)
+    program = "python" if is_interpreter(program) else program
     manifest = {
         "format": FORMAT_VERSION,
         "root": Path(os.path.relpath(root, data)).as_posix(),
-        "command": [bench.portable(argument) for argument in command],
+        "command": [program, *arguments],
         "links": [link.as_posix() for link in bench.links],
         "steps": options.steps,
         "timeout": options.timeout,

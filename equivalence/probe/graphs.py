@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any, Callable, Iterable, Iterator
+from typing import Any, Callable, Iterable, Iterator, TypeVar
 
 from tensorflow.python.ops import control_flow_util
 
 from .recording import Call
 from .taps import tap_name
 from .tensors import all_parts, parts
+
+T = TypeVar("T")
 
 VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
 _UPDATE = re.compile("(Resource)?(Sparse)?(Apply|Assign|Scatter|StridedSliceAssign)")
@@ -51,7 +53,7 @@ def is_random(node: Any) -> bool:
     return "seed2" in node.attr
 
 
-def _reach(starts: Iterable[str], step: Callable[[str], Iterable[str]]) -> set[str]:
+def reach(starts: Iterable[T], step: Callable[[T], Iterable[T]]) -> set[T]:
     seen = set(starts)
     pending = list(seen)
     while pending:
@@ -119,7 +121,7 @@ class GraphIndex:
             node = node_of(name)
             return [] if name in fed or self.is_data_source(node) else self.inputs[node]
 
-        return _reach(roots, step)
+        return reach(roots, step)
 
     def trace(self, roots: Iterable[str], fed: frozenset[str]) -> tuple[set[str], list[GraphCall]]:
         """The ops and calls behind the roots.
@@ -140,7 +142,7 @@ class GraphIndex:
             if not any(call.results for call in owners):
                 yield from self.inputs[node_of(name)]
 
-        nodes = set(map(node_of, _reach(roots, step) - fed))
+        nodes = set(map(node_of, reach(roots, step) - fed))
         return nodes, sorted(calls, key=lambda call: call.call.id)
 
     def behind(self, call: GraphCall) -> list[str]:
@@ -153,7 +155,7 @@ class GraphIndex:
         def passable(name: str) -> bool:
             return name in within and not any(c.results for c in self._owners.get(name, []))
 
-        return _reach(starts, lambda name: filter(passable, self.consumers[name]))
+        return reach(starts, lambda name: filter(passable, self.consumers[name]))
 
     def backward_ops(self, call: GraphCall, fed: frozenset[str]) -> set[str]:
         if not call.results:
@@ -186,5 +188,5 @@ class GraphIndex:
 
         # The first ops outside all loops and branches that wait for the tap.
         holders = [name for name, node in self.nodes.items() if holds_tap(node)]
-        reached = _reach(holders, lambda n: [] if self.is_top_level(n) else self.consumers[n])
+        reached = reach(holders, lambda n: [] if self.is_top_level(n) else self.consumers[n])
         return [f"^{name}" for name in sorted(reached) if self.is_top_level(name)]

@@ -154,6 +154,8 @@ class Journal:
         """Count one step of the program, and say whether there is no point in going on."""
         self._ticks += 1
         if self.replaying:
+            if self._ticks > self.settings.steps:
+                self.partner(self.calls[-1])  # also where no run uses a gradient
             limit = self._ticks_of_stopped_original
             done = not self._owed and not self._pairing.unpaired
             return limit is not None and (done or self._ticks > 2 * limit + 100)

@@ -13,11 +13,13 @@ from tensorflow.python.eager import context
 from tensorflow.python.ops import control_flow_util
 
 from .devices import describe_placement, short_name
+from .graphs import reach
 from .indexing import IndexWatcher
+from .interception import Request
 from .journal import Journal
 from .origins import Origin
 from .recording import Call, Effects
-from .taps import tap
+from .taps import tap, tap_name
 from .tensors import all_parts, is_numeric, tensors_in
 from .values import compare, own_tolerance
 
@@ -45,6 +47,7 @@ class LiveCalls:
         self._executed: Counter[int] = Counter()
         self._recorded: Counter[Any] = Counter()
         self._unrecorded = 0
+        self._upstream: dict[int, set[int] | None] = {}
         self._unplaced: list[tuple[Call, set[str]]] = []
         self._in_function = threading.Lock()
         self._during_function: list[_Execution] = []
@@ -56,9 +59,8 @@ class LiveCalls:
             self._by_place[place] = self._journal.add_call(origin, **facts)
         return self._by_place[place]
 
-    def watch(
-        self, call: Call, origin: Origin, results: list[Any], targets: list[Any], first_op: int
-    ) -> list[Any]:
+    def watch(self, call: Call, origin: Origin, request: Request, results: list[Any]) -> list[Any]:
+        targets = tensors_in(request.targets)
         # Each trace, and each chain of eager callers, may hold a fault of its own.
         budget: Any = (call.id, origin.stack)
         if tf.executing_eagerly():
@@ -70,8 +72,11 @@ class LiveCalls:
                 self._journal.note(call, "blind", "it is compiled by XLA, which hides its values")
                 return results
             budget = object()
-            self._unplaced.append((call, {op.name for op in graph.get_operations()[first_op:]}))
+            self._unplaced.append(
+                (call, {op.name for op in graph.get_operations()[request.first_op :]})
+            )
             context.enable_graph_collection()
+            self._note_upstream(call, graph, targets + tensors_in(request.weights))
 
         def listen(values: list[Value], forward: list[Value], _: bool) -> list[Value] | None:
             with self._journal.lock, self._journal.shielding([call]):
@@ -80,6 +85,19 @@ class LiveCalls:
             return None
 
         return tap(call.id, results, targets, listen)
+
+    def _note_upstream(self, call: Call, graph: Any, arguments: list[Any]) -> None:
+        """The earlier calls behind the arguments. Unknown where a path may leave this graph."""
+        known = self._upstream.setdefault(call.id, set())
+        behind = reach((t.op for t in arguments), lambda op: (tensor.op for tensor in op.inputs))
+        has_bodies = any(a.HasField("func") for op in behind for a in op.node_def.attr.values())
+        if known is None or has_bodies or graph.outer_graph.building_function:
+            known = self._upstream[call.id] = None
+        else:
+            names = {op.name for op in behind if op.type == "PyFunc"}
+            earlier = self._by_place.values()
+            known.update(c.id for c in earlier if any(tap_name(c.id) in name for name in names))
+        self._journal.note(call, "upstream", None if known is None else sorted(known))
 
     def _record(
         self, call: Call, budget: Any, results: list[Value], targets: list[Value]
@@ -94,6 +112,7 @@ class LiveCalls:
             self._unrecorded += 1
             return None
         self._recorded[budget] += 1
+        journal.note(call, "used")
         bound = _ROUNDING_SHARE * max(map(own_tolerance, results), default=0.0)
         slack, noise = [own_tolerance(result) for result in results], [bound] * len(results)
         journal.add_evaluation(

@@ -74,8 +74,10 @@ class Observer:
             self.sessions.finish()
 
     def _on_call(self, request: Request, result: Any, caller: FrameType) -> Any:
-        origin = None if self.is_busy else self._project.origin(caller)
-        if origin is None or (request.internal and not origin.direct):
+        if self.is_busy:
+            return result
+        origin = self._project.origin(caller)
+        if request.internal and not origin.direct:
             return result
         results = tf.nest.flatten(result)
         facts = {
@@ -97,7 +99,7 @@ class Observer:
                 call = self.journal.add_call(origin, **facts)
             with self.journal.shielding([call]):
                 if live:
-                    results = self.live.watch(call, origin, results, targets, request.first_op)
+                    results = self.live.watch(call, origin, request, results)
                 else:
                     results = self._watch_in_graph(call, request, results)
         if len(results) == 1 and isinstance(results[0], tf.Tensor):

@@ -48,8 +48,7 @@ class Project:
         self._root = os.path.realpath(root)
         self._paths: dict[str, str | None] = {}
 
-    def origin(self, frame: FrameType) -> Origin | None:
-        """None if no code of the project is on the stack."""
+    def origin(self, frame: FrameType) -> Origin:
         frames = list(_outwards(frame))
         source_map = _autograph_source_map(frames)
         stack: list[tuple[str, int]] = []
@@ -65,7 +64,10 @@ class Project:
             elif not stack and not any(part in filename for part in _GO_BETWEENS):
                 direct = direct and code.co_name in _ENTRY_POINTS
         if not stack:
-            return None
+            # A driver outside the tree may still train on the project's gradients.
+            own = (f for f in frames if not _is_installed(f.f_code.co_filename))
+            driver = next(own, frames[-1])
+            stack, direct = [(driver.f_code.co_filename, driver.f_lineno)], False
         path, line = stack[0]
         statement, function, label = _surroundings(os.path.join(self._root, path), line)
         return Origin(path, line, statement, position, function, label, direct, tuple(stack))
@@ -77,6 +79,10 @@ class Project:
             inside = Path(self._root) in full.parents and full.is_file()
             self._paths[filename] = full.relative_to(self._root).as_posix() if inside else None
         return self._paths[filename]
+
+
+def _is_installed(filename: str) -> bool:
+    return any(part in filename for part in ("site-packages", "dist-packages", *_GO_BETWEENS))
 
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
@@ -97,7 +103,7 @@ def _autograph_source_map(frames: list[FrameType]) -> dict[tuple[str, int], Any]
 def _parse(filename: str) -> ast.AST:
     try:
         return ast.parse(Path(filename).read_bytes())
-    except (SyntaxError, ValueError):  # compiled from something else, such as a notebook
+    except (OSError, SyntaxError, ValueError):  # compiled from a string or a notebook
         return ast.parse("")
 
 

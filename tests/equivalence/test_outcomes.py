@@ -1,6 +1,7 @@
 """Every outcome other than match and mismatch, devices, long runs and two interpreters."""
 
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -135,6 +136,63 @@ def test_an_endless_run_is_stopped_after_its_steps(project_of, python):
     assert verification.ok, render(verification)
     assert verification.verdicts[0].evaluations == 2
     assert "stopped" in render(verification)
+
+
+def test_in_functions_a_mismatch_casts_doubt_only_on_the_calls_behind_it(project_of):
+    original = """
+        import tensorflow as tf
+        def alone(x):
+            return tf.gradients(tf.sin(x), x)[0]
+        def first_order(x):
+            return tf.gradients(tf.sin(x), x)[0]
+        def second_order(x):
+            return tf.gradients(first_order(x) * x, x)[0]
+        def compiled(x):
+            return tf.gradients(tf.sin(x), x)[0]
+        for function in alone, second_order:
+            tf.function(function)(tf.random.normal([3]))
+        tf.function(compiled, jit_compile=True)(tf.ones([3]))
+    """
+    port = original.replace("first_order(x) * x", "tf.stop_gradient(first_order(x)) * x")
+    port = re.sub(
+        r"return tf.gradients\((.*), x\)\[0\]",
+        r"with tf.GradientTape() as tape: tape.watch(x); y = \1\n"
+        r"            return tape.gradient(y, x)",
+        port,
+    )
+    project = project_of(original)
+    verification = project.verify(port, [sys.executable, "port.py"])
+    assert project.proved(verification) == {"alone"}, render(verification)
+    assert {project.sites[site] for site in verification.doubted} == {"first_order"}
+    assert "XLA" in project.verdicts(verification, "compiled")[0].detail
+
+
+def test_a_session_program_may_be_ported_to_eager_code(project_of):
+    port = """
+        import numpy as np, tensorflow as tf
+        def gradient(x):
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                y = tf.sin(x)
+            return tape.gradient(y, x)
+        gradient(tf.constant(np.random.rand(3, 2), tf.float32))
+    """
+    verification = project_of(SMALL).verify(port, [sys.executable, "port.py"])
+    assert verification.ok, render(verification)
+    assert "could not be compared" in verification.verdicts[0].detail
+
+
+def test_weight_gradients_of_a_driver_outside_the_tree_are_checked(project_of):
+    original = HEADER + "    def penalty(w):\n        return tf.gradients(tf.sin(w), w)\n"
+    frozen = ported(original).replace("return slope", "return tf.stop_gradient(slope") + "    )"
+    driver = (
+        "from port import *; w = tf.Variable([0.5]); "
+        "tf.train.AdamOptimizer().minimize(w * penalty(w)[0])"
+    )
+    verification = project_of(original).verify(frozen, [sys.executable, "-c", driver])
+    assert [verdict.outcome for verdict in verification.verdicts] == [Outcome.MATCH]
+    assert [verdict.outcome for verdict in verification.weight_gradients] == [Outcome.MISMATCH]
+    assert not verification.proved
 
 
 def test_a_failure_of_the_new_version_proves_nothing(project_of):
