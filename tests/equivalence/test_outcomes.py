@@ -195,6 +195,34 @@ def test_weight_gradients_of_a_driver_outside_the_tree_are_checked(project_of):
     assert not verification.proved
 
 
+def test_reordered_sources_match_only_where_a_run_shows_that_they_are_used_alike(project_of):
+    template = """
+        import tensorflow.compat.v1 as tf
+        tf.disable_eager_execution()
+        v, w = tf.Variable(1.0, name="v"), tf.Variable(2.0, name="w")
+        with tf.GradientTape(persistent=True) as tape:
+            y = tf.sin(v) * w
+        def followed():
+            {results} = {call}
+            return for_v - for_w
+        def swapped():
+            for_v, for_w = {call}
+            return for_v - for_w
+        def unfetched():
+            {results} = {call}
+        def test_it():
+            with tf.Session() as session:
+                session.run(tf.global_variables_initializer())
+                session.run([followed(), swapped()])
+            unfetched()
+    """
+    project = project_of(template.format(results="for_v, for_w", call="tf.gradients(y, [v, w])"))
+    port = template.format(results="for_w, for_v", call="tape.gradient(y, [w, v])")
+    verification = project.verify(port, [sys.executable, "-m", "pytest", "port.py"])
+    outcomes = [verdict.outcome for verdict in verification.verdicts]
+    assert outcomes == [Outcome.MATCH, Outcome.MISMATCH, Outcome.NOISY], render(verification)
+
+
 def test_a_failure_of_the_new_version_proves_nothing(project_of):
     port = ported(SMALL) + "    raise KeyError('after the gradient')\n"
     verification = project_of(SMALL).verify(port, [sys.executable, "port.py"])
