@@ -1,0 +1,308 @@
+"""Calling things: the project's functions and classes, and callbacks handed to other code."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from functools import partial
+
+from migrate.analysis import (
+    attributes,
+    containers,
+    expressions,
+    graph_state,
+    opaque,
+    statements,
+    stdlib,
+    syntax,
+    tf_calls,
+    tf_control,
+    tf_names,
+    variables,
+)
+from migrate.analysis.heap import Scope, Value
+from migrate.analysis.machine import Machine, samples
+from migrate.analysis.trace import Entered, Environment, Frame
+from migrate.analysis.values import (
+    DATA,
+    NONE,
+    Arguments,
+    Bound,
+    Box,
+    Class,
+    Context,
+    External,
+    Function,
+    Graph,
+    Instance,
+    Items,
+    Kind,
+    Method,
+    Node,
+    Session,
+    Trait,
+    Wrapped,
+    is_data,
+    leaves,
+    nodes_in,
+    present,
+)
+
+_MOST_RECURSION = 2
+_HOOKS = ("__call__", "build", "call", "_build", "forward", "run")
+
+
+def call(
+    m: Machine, callee: Value, arguments: Arguments, entered: Entered = Entered.DIRECTLY
+) -> Value:
+    """Entered.DIRECTLY says that `arguments` are those of the call expression being run."""
+    ways = [partial(_call, m, option, arguments, entered) for option in present(callee)]
+    at = m.at
+    result = m.any_of(ways) if ways else DATA
+    m.at = at
+    return result
+
+
+def _call(m: Machine, callee: Value, arguments: Arguments, entered: Entered) -> Value:
+    if isinstance(callee, Function):
+        return call_function(m, callee, arguments, entered)
+    if isinstance(callee, Bound):
+        return call(m, callee.function, arguments.after(callee.receiver), entered)
+    if isinstance(callee, Class):
+        return construct(m, callee, arguments, entered)
+    if isinstance(callee, Instance) and (own := attributes.method(m, callee, "__call__")):
+        return call(m, own, arguments, entered)
+    if entered is Entered.DIRECTLY and isinstance(m.at, ast.Call):
+        is_gradient = isinstance(callee, External) and tf_names.gradient_function(callee.name)
+        m.trace.callees[m.at].add(m.at if is_gradient else None)
+    if isinstance(callee, Instance) and callee.base:
+        return _call_layer(m, callee, callee.base, arguments)
+    if isinstance(callee, Node):
+        return opaque.call(m, callee, arguments)
+    if isinstance(callee, Wrapped):
+        own_result = stdlib.call_wrapped(m, callee, arguments)
+        return own_result or tf_control.call_wrapped(m, callee, arguments)
+    if isinstance(callee, Method):
+        return _call_method(m, callee.receiver, callee.name, arguments)
+    if not isinstance(callee, External):
+        return stdlib.call_data(m, arguments)
+    if tf_names.is_tensorflow(callee.name):
+        return tf_calls.call(m, callee.name, arguments)
+    if tf_names.is_data_package(callee.name):
+        return stdlib.call(m, callee.name, arguments)
+    return call_unseen(m, callee.name, arguments)
+
+
+def _call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) -> Value:
+    if isinstance(receiver, Box):
+        return containers.call_method(m, receiver, name, arguments)
+    if isinstance(receiver, Node):
+        return opaque.call_method(m, receiver, name, arguments)
+    if name == "reuse_variables":
+        m.run.keywords_seen.add("reuse")
+    if isinstance(receiver, Context) and name == "set_caching_device":
+        m.escaped |= Trait.CACHED
+    if isinstance(receiver, Session) and name == "as_default":
+        return Context()
+    if (known := graph_state.call_method(m, receiver, name, arguments)) is not None:
+        return known
+    if isinstance(receiver, (Session, Graph, Context)):
+        return DATA
+    return stdlib.call_data_method(m, receiver, name, arguments)
+
+
+def _call_layer(m: Machine, layer: Instance, base: Node, arguments: Arguments) -> Value:
+    """An outside base class's __call__ runs the subclass's own methods."""
+    if build := attributes.method(m, layer, "build"):
+        call(m, build, Arguments([DATA]), Entered.INDIRECTLY)
+    own = next(filter(None, (attributes.method(m, layer, hook) for hook in _HOOKS[2:])), None)
+    if own is None:
+        return opaque.call(m, base, arguments)
+    result = call(m, own, arguments, Entered.INDIRECTLY)
+    opaque.keep(m, base, reachable_nodes([layer, result]))
+    return result
+
+
+def special(m: Machine, instance: Instance, name: str, *given: Value) -> Value | None:
+    """Call a method that an operator or a statement implies, if the class has it."""
+    found = attributes.method(m, instance, name)
+    return found and call(m, found, Arguments(list(given)), Entered.INDIRECTLY)
+
+
+def construct(m: Machine, cls: Class, arguments: Arguments, entered: Entered) -> Value:
+    instance = Instance(cls, m.scope(), is_open=entered is Entered.FROM_OUTSIDE)
+    bases = [base for ancestor in cls.lineage for base in ancestor.outside_bases]
+    if bases:
+        unseen = any(not isinstance(b, External) or _is_unseen(b.name) for b in bases)
+        traits = Trait.UNSEEN if unseen else Trait(0)
+        instance.base = m.node(Kind.OBJECT, traits=traits, label=cls.node.name)
+    if new := attributes.method(m, instance, "__new__"):
+        call(m, new, arguments, Entered.INDIRECTLY)
+    if initialise := attributes.method(m, instance, "__init__"):
+        call(m, initialise, arguments, entered)
+    else:
+        attributes.fill_fields(m, instance, bases, arguments)
+    return instance
+
+
+def _is_unseen(name: str) -> bool:
+    return not (tf_names.is_tensorflow(name) or tf_names.is_data_package(name))
+
+
+def call_function(m: Machine, function: Function, arguments: Arguments, entered: Entered) -> Value:
+    node = function.node
+    direct = m.at if entered is Entered.DIRECTLY and isinstance(m.at, ast.Call) else None
+    if direct:
+        m.trace.callees[direct].add(node)
+    depth = sum(1 for f in m.frame.chain() if f.function and f.function.node is node)
+    if depth >= _MOST_RECURSION:
+        given = reachable_nodes([*arguments.all(), function])
+        return m.node(Kind.UNKNOWN, given, may_be=arguments.all()) if given else DATA
+    if node not in m.bindings:
+        m.bindings[node] = syntax.bindings(node)
+    names = m.bindings[node]
+    closure = function.closure
+    mark = m.heap.mark()
+    scope = m.scope()
+    environment = Environment(scope, closure.module, closure, names.local, names.declared_global)
+    _bind(m, function, arguments, environment, entered)
+    frame = Frame(environment, function, m.frame, m.step, direct, entered, mark)
+    frame.receiver = arguments.positional[0] if function.owner and arguments.positional else None
+    m.trace.frames[node].append(frame)
+
+    outer = m.frame, m.environment, m.loops, m.evaluated
+    m.frame, m.environment, m.loops = frame, environment, []
+    if isinstance(node, ast.Lambda):
+        frame.results.append(expressions.evaluate(m, node.body))
+    else:
+        statements.run_block(m, node.body)
+        if m.live and not names.yields:
+            frame.results.append(NONE)
+        if frame.exits:
+            m.resume(mark, frame.exits + ([m.heap.capture(mark)] if m.live else []))
+    m.frame, m.environment, m.loops, m.evaluated = outer
+    m.live = True
+    if not environment.captured:
+        m.heap.forget(mark, scope)
+    if names.yields:
+        return m.box(list, containers.lazily(m, samples(frame.results)))
+    receiver = frame.receiver
+    if isinstance(receiver, Instance) and receiver.is_open and syntax.is_abstract(node):
+        return opaque.call(m, m.foreign(f"self.{getattr(node, 'name', '')}"), arguments)
+    return m.join(frame.results)
+
+
+def _bind(
+    m: Machine, function: Function, arguments: Arguments, into: Environment, entered: Entered
+) -> None:
+    spec = function.node.args
+    ordered = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
+    bound = dict(zip(ordered, arguments.positional, strict=False))
+    named = {*ordered, *(arg.arg for arg in spec.kwonlyargs)}
+    bound |= {name: value for name, value in arguments.keywords.items() if name in named}
+    for name in (*ordered, *(arg.arg for arg in spec.kwonlyargs)):
+        spread = [arguments.more_keywords, arguments.more if name in ordered else None]
+        maybe = [containers.pick(m, Items((value,), False)) for value in spread if value]
+        passed = bound.get(name) or (m.join(maybe) if maybe else None)
+        if passed and entered is not Entered.FROM_OUTSIDE:
+            m.trace.passed[function.node, name].add(_sort(passed))
+        if name not in bound:
+            default = [function.defaults[name]] if name in function.defaults else []
+            bound[name] = m.join([*default, *([passed] if passed else [])])
+    if spec.vararg:
+        extra = arguments.positional[len(ordered) :]
+        items = samples([*extra, arguments.more]) if arguments.more else Items(tuple(extra))
+        bound[spec.vararg.arg] = m.box(tuple, items)
+    if spec.kwarg:
+        rest = {name: value for name, value in arguments.keywords.items() if name not in named}
+        bound[spec.kwarg.arg] = table = containers.mapping(m, named=rest)
+        if arguments.more_keywords:
+            containers.set_item(m, table, DATA, arguments.more_keywords)
+        if entered is not Entered.FROM_OUTSIDE:
+            m.trace.passed[function.node, spec.kwarg.arg].add(_sort(table))
+    for name, value in bound.items():
+        m.store(into.scope.slot(name), value)
+
+
+def _sort(value: Value) -> str:
+    found = present(value)
+    if found and all(isinstance(option, Node) and option.kind is Kind.TENSOR for option in found):
+        return "tensor"
+    if found and all(is_data(leaf) for leaf in leaves(found)):
+        return "data"
+    return "other"
+
+
+def is_own_callable(value: Value) -> bool:
+    if isinstance(value, Wrapped):
+        return any(map(is_own_callable, present(value.inner)))
+    return isinstance(value, (Function, Bound)) or (
+        isinstance(value, Instance) and value.base is not None
+    )
+
+
+def call_back(
+    m: Machine, held: Iterable[Value], given: list[Value], entered: Entered
+) -> list[Value]:
+    """Run the project's functions among `held`, as other code may, on anything in `given`."""
+    results = []
+    for leaf in leaves(held):
+        if isinstance(leaf, External) and tf_names.gradient_function(leaf.name):
+            results.append(call(m, leaf, Arguments(more=m.join(given)), Entered.INDIRECTLY))
+        if isinstance(leaf, Instance):
+            if not any(attributes.method(m, leaf, hook) for hook in _HOOKS[:-1]):
+                continue
+        elif not is_own_callable(leaf):
+            continue
+        if any(frame.function is getattr(leaf, "function", leaf) for frame in m.frame.chain()):
+            continue
+        nodes = nodes_in(given)
+        argument = m.node(Kind.UNKNOWN, may_be=nodes) if nodes else DATA
+        if entered is Entered.FROM_OUTSIDE and nodes:
+            argument = m.join([argument, m.foreign("what the callback is given")])
+        results.append(call(m, leaf, Arguments(more=argument), entered))
+    return results
+
+
+def call_unseen(m: Machine, name: str, arguments: Arguments) -> Value:
+    """Call code that is not in the project and is not known by name."""
+    given = arguments.all()
+    returned = call_back(m, given, given, Entered.FROM_OUTSIDE)
+    inputs = [*reachable_nodes(given), *returned, *variables.made_by_layer(m)]
+    result = m.node(Kind.UNKNOWN, inputs, Trait.UNSEEN, [*given, *returned], name)
+    result.callbacks = tuple(leaf for leaf in leaves(given) if is_own_callable(leaf))
+    opaque.keep(m, result, [leaf for leaf in leaves(given) if isinstance(leaf, Instance)])
+    return result
+
+
+def run_main(m: Machine, arguments: Arguments) -> Value:
+    """tf.app.run and absl's app.run."""
+    main = arguments.get(0, "main") or m.environment.module.scope.get("main")
+    call(m, main, Arguments([DATA]), Entered.INDIRECTLY)
+    return NONE
+
+
+def reachable_nodes(
+    values: Iterable[Value], time: int | None = None, skipped: Iterable[Scope] = ()
+) -> list[Node]:
+    """The nodes in the values, in the objects among them, and in what their closures hold."""
+    found: dict[Node, None] = {}
+    seen = set(skipped)
+    pending = list(values)
+    while pending:
+        batch, pending = pending, []
+        for leaf in leaves(batch, time):
+            scopes = []
+            if isinstance(leaf, Node):
+                found[leaf] = None
+            elif isinstance(leaf, Instance):
+                scopes = [leaf.scope]
+            elif isinstance(leaf, Bound):
+                pending += [leaf.function, leaf.receiver]
+            elif isinstance(leaf, Function):
+                scopes = [outer.scope for outer in leaf.closure.chain() if outer.local is not None]
+            for scope in scopes:
+                if scope not in seen:
+                    seen.add(scope)
+                    pending += [scope.get(name, time) for name in scope.slots]
+    return list(found)

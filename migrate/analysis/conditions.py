@@ -1,0 +1,120 @@
+"""Which way a test goes.
+
+Only tests of what sort a value is are decided. A flag or a constant is taken to go both ways,
+since users change them, and the rewrite has to stay right when they do.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+
+from migrate.analysis import attributes, expressions, syntax
+from migrate.analysis.heap import UNSET, Slot, Value
+from migrate.analysis.machine import SINGLE, Machine
+from migrate.analysis.values import (
+    DATA,
+    NONE,
+    Box,
+    Const,
+    External,
+    Instance,
+    Node,
+    leaves,
+    options,
+)
+
+_Test = Callable[[Value], bool | None]
+_CONTAINERS = {"builtins.list": list, "builtins.tuple": tuple, "builtins.dict": dict}
+
+
+def branch(
+    m: Machine, test: ast.expr, then: Callable[[], object], otherwise: Callable[[], object]
+) -> None:
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return branch(m, test.operand, otherwise, then)
+    if _is_main_guard(test):
+        is_main = m.environment.module.scope.get("__name__") == Const("__main__")
+        (then if is_main else otherwise)()
+        return None
+    subject, holds = _understand(m, test)
+    value = expressions.evaluate(m, subject)
+    slot = _slot(m, subject)
+
+    def arm(verdict: bool, body: Callable[[], object]) -> Callable[[], object] | None:
+        possible = [option for option in options(value) if holds(option) in (verdict, None)]
+        if not possible and not m.follows_dead_branches:
+            return None
+
+        def narrowed() -> None:
+            if slot and len(possible) < len(options(value)):
+                m.store(slot, m.join(possible) if possible else m.foreign(ast.unparse(subject)))
+            body()
+
+        return narrowed
+
+    arms = [found for found in (arm(True, then), arm(False, otherwise)) if found]
+    if len(arms) == 1:
+        arms[0]()
+        return None
+    before = slot.value if slot else UNSET
+    m.either(*arms)
+    # Narrowing alone must not make the name look reassigned.
+    if slot and m.live and set(options(slot.value)) == set(options(before)):
+        m.store(slot, before)
+    return None
+
+
+def _is_main_guard(test: ast.expr) -> bool:
+    return (
+        isinstance(test, ast.Compare)
+        and isinstance(test.ops[0], ast.Eq)
+        and {ast.unparse(test.left), ast.unparse(test.comparators[0])} == {"__name__", "'__main__'"}
+    )
+
+
+def _understand(m: Machine, test: ast.expr) -> tuple[ast.expr, _Test]:
+    """The expression that is tested, and the test on one value of it."""
+    if isinstance(test, ast.Compare) and isinstance(test.ops[0], (ast.Is, ast.IsNot)):
+        other, wanted = test.comparators[0], isinstance(test.ops[0], ast.Is)
+        if len(test.ops) == 1 and isinstance(other, ast.Constant) and other.value is None:
+            return test.left, lambda value: _negated(_is_none(value), not wanted)
+    is_instance = isinstance(test, ast.Call) and syntax.dotted(test.func) == ["isinstance"]
+    if isinstance(test, ast.Call) and is_instance and len(test.args) == 2:
+        classes = list(leaves([expressions.evaluate(m, test.args[1])]))
+        kinds = [_CONTAINERS.get(c.name) if isinstance(c, External) else None for c in classes]
+        if all(kinds):
+            return test.args[0], lambda value: _is_container(value, kinds)
+    return test, lambda value: False if value == NONE and syntax.dotted(test) else None
+
+
+def _negated(verdict: bool | None, negate: bool) -> bool | None:
+    return None if verdict is None else verdict != negate
+
+
+def _is_none(value: Value) -> bool | None:
+    if isinstance(value, Node):
+        return False if value.kind in SINGLE and not value.may_be_none else None
+    return None if value is DATA or isinstance(value, External) else value == NONE
+
+
+def _is_container(value: Value, kinds: list[type | None]) -> bool | None:
+    if isinstance(value, Box) and value.kind is tuple:
+        return tuple in kinds
+    if isinstance(value, Box):  # dict views and iterators are kept as lists too
+        return True if value.kind in kinds else None
+    return False if isinstance(value, Node) and value.kind in SINGLE else None
+
+
+def _slot(m: Machine, subject: ast.expr) -> Slot | None:
+    """Where a plain name, or an attribute of one object, is stored."""
+    parts = syntax.dotted(subject) or []
+    if len(parts) not in (1, 2):
+        return None
+    scope = m.environment.scope_of(parts[0])
+    if len(parts) == 2:
+        holder = scope.get(parts[0])
+        if not isinstance(holder, Instance) or holder.scope.get(attributes.ANY_NAME) is not UNSET:
+            return None
+        scope = holder.scope
+    return scope.slots[parts[-1]] if scope.get(parts[-1]) is not UNSET else None

@@ -1,0 +1,166 @@
+"""Choose the programs to run, run them, and list the legacy calls that they make."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from migrate.analysis import imports, outside, syntax, tf_names
+from migrate.analysis.machine import GaveUp, Machine
+from migrate.analysis.project import Project, Source, has_main_guard
+from migrate.analysis.reach import Reach, find_reach, is_public, spelling
+from migrate.analysis.trace import Entered, Environment, Frame, GradientCall, Run, Trace
+from migrate.analysis.values import Module
+
+_STEPS_PER_RUN = 200_000
+_BYTES_PER_EXTRA_STEP = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A legacy call in the text, with each way in which it was seen to run."""
+
+    source: Source
+    call: ast.Call
+    function: str
+    executions: tuple[GradientCall, ...]
+
+
+@dataclass(frozen=True)
+class Analysis:
+    project: Project
+    trace: Trace
+    sites: tuple[Site, ...]
+    open_functions: frozenset[ast.AST]
+    """Functions that have callers which are not in sight."""
+    subclasses: Mapping[ast.ClassDef, list[tuple[ast.ClassDef, Source]]]
+
+
+def analyse(project: Project) -> Analysis:
+    reach = find_reach(project)
+    driver = _Driver(project, reach)
+    driver.run_everything()
+    trace = driver.m.trace
+    executions: dict[ast.AST, list[GradientCall]] = defaultdict(list)
+    for call in trace.calls:
+        if call.place.source.path in project.tree.selected:
+            executions[call.place.node].append(call)
+    sites = [
+        Site(calls[0].place.source, node, calls[0].name, tuple(calls))
+        for node, calls in executions.items()
+        if isinstance(node, ast.Call)
+    ]
+    for source, node in reach.suspects:
+        assert isinstance(node, ast.Call)
+        function = tf_names.gradient_function(spelling(source, node.func) or "")
+        if function and node not in executions and node not in trace.callees:
+            sites.append(Site(source, node, function, ()))
+    sites.sort(key=lambda site: (site.source.path, site.call.lineno, site.call.col_offset))
+    return Analysis(project, trace, tuple(sites), frozenset(driver.opened), reach.subclasses)
+
+
+class _Driver:
+    def __init__(self, project: Project, reach: Reach) -> None:
+        self.project, self.reach = project, reach
+        self.m = Machine(project)
+        self.opened: set[ast.AST] = set()
+        size = sum(len(s.raw) for s in project.sources.values() if s.path.suffix == ".py")
+        self.budget = _STEPS_PER_RUN + size // _BYTES_PER_EXTRA_STEP
+
+    def run_everything(self) -> None:
+        scripts = dict(self.reach.scripts)
+        scripts |= {source: None for source in self.reach.functions.values()}
+        for source in sorted(scripts, key=lambda source: source.path):
+            if source in self.reach.scripts or has_main_guard(source) or self._is_loose(source):
+                self._run_script(source)
+        # Callers first: running one settles the functions that it calls.
+        while waiting := [f for f in reversed(self.reach.functions) if self._is_open(f)]:
+            for function in waiting:
+                if self._is_open(function):
+                    self.opened.add(function)
+                    self._run_function(self.reach.functions[function], function)
+        self._run_dead_branches()
+
+    def _is_loose(self, source: Source) -> bool:
+        return not self.project.is_library(source)
+
+    def _is_open(self, function: syntax.Definition) -> bool:
+        source, trace = self.reach.functions[function], self.m.trace
+        if function in self.opened or source.index.function(function):
+            return False
+        owner = source.index.parent[function]
+        is_method = isinstance(owner, ast.ClassDef)
+        return (
+            not trace.frames.get(function)
+            or is_public(self.project, source, function)
+            or function in self.reach.named_out_of_sight
+            or (owner in self.reach.named_out_of_sight and function.name == "__init__")
+            or (is_method and function.name in trace.unresolved_methods)
+            or (trace.looks_up_code and not function.name.startswith("_"))
+        )
+
+    def _run_dead_branches(self) -> None:
+        """Reach the calls that no known caller reaches, without disturbing what is known."""
+        trace = self.m.trace
+        missed = [place for place in self.reach.suspects if place.node not in trace.callees]
+        known = len(trace.calls)
+        self.m.follows_dead_branches = True
+        outermost: dict[syntax.Definition | Source, Source] = {}
+        for source, node in missed:
+            enclosing = [
+                n for n in source.index.ancestors(node) if isinstance(n, syntax.Definition)
+            ]
+            outermost[enclosing[-1] if enclosing else source] = source
+        for entry, source in outermost.items():
+            if isinstance(entry, Source):
+                self._run_script(source)
+            else:
+                self._run_function(source, entry)
+        wanted = {place.node for place in missed}
+        trace.calls[known:] = [call for call in trace.calls[known:] if call.place.node in wanted]
+
+    def _run_script(self, source: Source) -> None:
+        def program() -> None:
+            for folder in reversed(source.path.parents):
+                if self.project.is_package(folder) and self.project.is_library(source):
+                    imports.load(self.m, folder)
+            imports.load(self.m, source.path, "__main__")
+            outside.call_uncalled_closures(self.m, self.reach.functions, [])
+
+        self._run(Run(source), program)
+
+    def _run_function(self, source: Source, function: syntax.Definition) -> None:
+        owner = source.index.parent[function]
+        homes = [(owner, source)] if isinstance(owner, ast.ClassDef) else []
+        for cls, _ in homes:
+            homes += [home for home in self.reach.subclasses.get(cls, []) if home not in homes]
+        for cls, home in homes or [(None, source)]:  # type: ignore[list-item]
+            call = partial(self._import_and_call, home, cls, function)
+            self._run(Run(home, function), call)
+
+    def _import_and_call(
+        self, source: Source, cls: ast.ClassDef | None, function: syntax.Definition
+    ) -> None:
+        self.m.trace.made.clear()
+        module = imports.load_with_parents(self.m, source.path)
+        if (cls or function) not in self.m.trace.made:  # it is defined under the main guard
+            module = imports.load(self.m, source.path, "__main__")
+        outside.call(self.m, module, cls, function, self.reach.functions)
+
+    def _run(self, run: Run, program: Callable[[], None]) -> None:
+        m = self.m
+        m.reset(self.budget)
+        m.run, m.nested_functions = run, []
+        scope = m.scope()
+        m.environment = Environment(scope, Module(run.entry.path, run.entry, scope))
+        mark = m.heap.mark()
+        m.frame = Frame(m.environment, None, None, None, None, Entered.FROM_OUTSIDE, mark)
+        try:
+            program()
+        except (GaveUp, RecursionError) as error:
+            run.gave_up = str(error) if isinstance(error, GaveUp) else "its calls nest too deeply"
+            m.trace.abandoned.append(run)
+        m.heap.rewind(mark)

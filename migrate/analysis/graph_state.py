@@ -1,0 +1,143 @@
+"""Graphs, Sessions and collections: TF1's state that no argument carries."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from migrate.analysis import variables
+from migrate.analysis.heap import Value
+from migrate.analysis.machine import Machine, samples
+from migrate.analysis.trace import Collected
+from migrate.analysis.values import (
+    ANY_TEXT,
+    DATA,
+    NO_TRAITS,
+    NONE,
+    Arguments,
+    Box,
+    Context,
+    Graph,
+    Kind,
+    Node,
+    Session,
+    Trait,
+    candidates,
+    leaves,
+    nodes_in,
+    present,
+    text_of,
+)
+
+_LOOK_UPS = {
+    *("get_tensor_by_name", "get_operation_by_name", "as_graph_element", "get_operations"),
+}
+_LAYER_VARIABLES = re.compile(r"(kernel|bias|weights|biases|gamma|beta|moving_\w+|embeddings)$")
+_FLAGS = ("training", "is_training")
+
+
+def differ(one: Value, other: Value) -> bool:
+    """Whether two graphs are known not to be the same."""
+    return isinstance(one, Graph) and isinstance(other, Graph) and one is not other
+
+
+def collection(m: Machine, key: str) -> Box:
+    graph = m.default_graph.value
+    found = [
+        entry.value
+        for entry in m.run.collected
+        if (entry.key == key or ANY_TEXT in entry.key + key) and not differ(entry.graph, graph)
+    ]
+    if key.endswith("variables") or ANY_TEXT in key:
+        made = [node for node in m.run.variables if not differ(node.graph, graph)]
+        if key == variables.TRAINABLE:
+            made = [variables.as_trainable(m, n) for n in made if n.trainable is not False]
+        found += made
+    if m.run.has_unknown_inputs and not key.endswith("variables"):
+        found.append(m.foreign(f"the collection {key.replace(ANY_TEXT, '...')!r}"))
+    return m.box(list, samples(found))
+
+
+def collect(m: Machine, key: str, value: Value) -> None:
+    m.run.collected.append(Collected(key, m.default_graph.value, value))
+
+
+def control_flow_of(arguments: Arguments) -> Trait:
+    """Layers branch in the graph when their training flag is a tensor."""
+    flags = [arguments.keywords[name] for name in _FLAGS if name in arguments.keywords]
+    return Trait.BRANCH if nodes_in(flags) else NO_TRAITS
+
+
+def call_method(m: Machine, graph: Value, name: str, arguments: Arguments) -> Value | None:
+    """A method of a graph or a Session, or the function of the same name. None if it is neither."""
+    first = arguments.get(0, "name", "key", "names") or NONE
+    if name == "as_default":
+        return Context(graph=graph)
+    if name in ("gradient_override_map", "_override_gradient_function"):
+        if not _opens_with_block(m):
+            m.escaped |= Trait.OVERRIDE
+        return Context(Trait.OVERRIDE)
+    if name == "control_dependencies":
+        waits = any(Trait.UPDATE in node.traits for node in nodes_in(arguments.all()))
+        return Context(after_update=waits)
+    if name in _LOOK_UPS:
+        _note_names(m, first)
+        return m.node(Kind.UNKNOWN, traits=Trait.BY_NAME)
+    if name == "create_op":
+        return m.node(Kind.UNKNOWN, arguments.all(), Trait.UNRECORDED, label=name)
+    if name in ("add_to_collection", "add_to_collections"):
+        for key in leaves([first]):
+            collect(m, variables.collection_key(key), arguments.get(1, "value") or DATA)
+        return NONE
+    if name in ("get_collection", "get_collection_ref"):
+        keys = [variables.collection_key(key) for key in present(first)]
+        found = collection(m, keys[0] if len(keys) == 1 else ANY_TEXT)
+        if name.endswith("_ref"):  # what is appended to it later is in the collection too
+            collect(m, keys[0] if len(keys) == 1 else ANY_TEXT, found)
+        return found
+    if name == "run" and (isinstance(graph, Session) or _looks_like_session(m, arguments)):
+        return run_session(m, arguments)
+    return None
+
+
+def _opens_with_block(m: Machine) -> bool:
+    statement = m.step.statement if m.step else None
+    return isinstance(statement, ast.With) and any(i.context_expr is m.at for i in statement.items)
+
+
+def _looks_like_session(m: Machine, arguments: Arguments) -> bool:
+    receiver = ast.unparse(m.at.func) if isinstance(m.at, ast.Call) else ""
+    return "feed_dict" in arguments.keywords or "sess" in receiver.lower()
+
+
+def run_session(m: Machine, arguments: Arguments) -> Value:
+    """Note what would change if the variables became resources or the ops got other names."""
+    fetches = arguments.get(0, "fetches") or NONE
+    feeds = present(arguments.get(1, "feed_dict") or NONE)
+    fed = [key for feed in feeds if isinstance(feed, Box) for key in feed.items.keys]
+    if any(map(variables.is_variable, leaves(fed))):
+        m.run.ref_semantics.append(("feeds a variable", m.place))
+    for name in leaves([fetches, *fed], keys=False):
+        _note_names(m, name)
+    fetched = [leaf for leaf in leaves([fetches], keys=False) if isinstance(leaf, Node)]
+    updates = [node for node in fetched if Trait.UPDATE in node.traits]
+    if updates and any(_shows_weights(node) for node in fetched if node not in updates):
+        m.run.ref_semantics.append(("fetches a variable in the run that updates it", m.place))
+    return DATA
+
+
+def _shows_weights(node: Node) -> bool:
+    shown = [n for m in candidates(node) for n in (m.inputs if Trait.READ in m.traits else [m])]
+    return any(n.kind is Kind.VARIABLE and n.trainable is not False for n in shown)
+
+
+def _note_names(m: Machine, value: Value) -> None:
+    for name in map(text_of, present(value)):
+        if name == ANY_TEXT:
+            continue
+        m.run.looked_up.append((name, m.place))
+        op, colon, _ = name.rpartition("/")[2].partition(":")
+        op = re.sub(r"_\d+$", "", op)
+        known = {re.sub(r"_\d+$", "", variable.label) for variable in m.run.variables}
+        if colon and known and (ANY_TEXT in op or op in known or _LAYER_VARIABLES.match(op)):
+            m.run.ref_semantics.append(("fetches a variable by its name", m.place))

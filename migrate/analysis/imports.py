@@ -1,0 +1,130 @@
+"""Import statements: project modules are run once; all others are known by name."""
+
+from __future__ import annotations
+
+import ast
+from pathlib import Path
+
+from migrate.analysis import attributes, opaque, statements, tf_names
+from migrate.analysis.heap import UNSET, Value
+from migrate.analysis.machine import Machine
+from migrate.analysis.trace import Entered, Environment, Frame
+from migrate.analysis.values import Const, External, Module, Node, present
+
+
+def load(m: Machine, path: Path, name: str = "") -> Module:
+    """The module at a file or package path, run if this is its first import."""
+    slot = m.modules.slot(f"{name}{path}")
+    for known in present(slot.value):
+        assert isinstance(known, Module)
+        return known
+    file = path if path in m.project.sources else path / "__init__.py"
+    source = m.project.sources.get(file)
+    module = Module(path, source, m.scope())
+    m.store(slot, module)
+    if source is None or source.parsed is None:
+        return module
+    m.run.sources.append(source)
+    m.store(module.scope.slot("__name__"), Const(name or path.stem))
+    environment = Environment(module.scope, module)
+    frame = Frame(environment, None, m.frame, m.step, None, Entered.IMPORT, m.heap.mark())
+    outer = m.frame, m.environment, m.loops, m.at
+    m.frame, m.environment, m.loops = frame, environment, []
+    m.run.top_level[source] = statements.run_block(m, source.document.tree.body)
+    m.frame, m.environment, m.loops, m.at = outer
+    m.live = True
+    return module
+
+
+def load_with_parents(m: Machine, path: Path) -> Module:
+    path = path.parent if path.name == "__init__.py" else path
+    for folder in reversed(path.parents):
+        if m.project.is_package(folder):
+            load(m, folder)
+    return load(m, path)
+
+
+def _submodule(m: Machine, module: Module, name: str) -> Module | None:
+    path = None if module.path.suffix else m.project.child(module.path, name)
+    return load(m, path) if path else None
+
+
+def member(m: Machine, module: Module, name: str) -> Value:
+    if name == "__dict__":
+        return attributes.namespace(module)
+    found = attributes.defined(module.scope.get(name))
+    found += attributes.defined(module.scope.get(attributes.ANY_NAME))
+    if found:
+        return m.join(found)
+    return _submodule(m, module, name) or unbound(m, module, name)
+
+
+def unbound(m: Machine, module: Module, name: str) -> Value:
+    """A name that no statement in sight has bound."""
+    if conventional := {"tf": "tensorflow", "K": "keras.backend", "np": "numpy"}.get(name):
+        return External(conventional)
+    known = [star for star in module.stars if tf_names.is_tensorflow(star)] or module.stars
+    if known:
+        return m.join(External(f"{star}.{name}") for star in known)
+    slot = module.scope.slot("<outside>")
+    if not isinstance(slot.value, Node):
+        slot.value = slot.past[0] = m.foreign(module.path.stem)
+    return opaque.attribute(m, slot.value, name)
+
+
+def resolve(m: Machine, dotted: str, level: int = 0) -> list[Value]:
+    """The value of each leading part of a module name."""
+    importer = m.environment.source.path
+    parts = dotted.split(".") if dotted else []
+    if level:
+        chain: list[Value] = [load(m, importer.parents[min(level, len(importer.parents)) - 1])]
+    else:
+        first = parts.pop(0)
+        paths = [] if _is_installed(m, first) else m.project.find(first, importer, m.run.entry.path)
+        chain = [m.join([load(m, path) for path in paths]) if paths else External(first)]
+    for part in parts:
+        chain.append(
+            m.join(
+                (_submodule(m, parent, part) if isinstance(parent, Module) else None)
+                or attributes.get(m, parent, part)
+                for parent in present(chain[-1])
+            )
+        )
+    return chain
+
+
+def _is_installed(m: Machine, name: str) -> bool:
+    """Whether a well-known package wins over anything in the project of that name."""
+    folder = m.environment.source.path.parent
+    is_shadowed = folder / f"{name}.py" in m.project.sources and not m.project.is_package(folder)
+    return tf_names.is_tensorflow(name) or (tf_names.is_data_package(name) and not is_shadowed)
+
+
+def run_import(m: Machine, statement: ast.Import) -> None:
+    for alias in statement.names:
+        chain = resolve(m, alias.name)
+        name = alias.asname or alias.name.partition(".")[0]
+        statements.bind(m, name, chain[-1] if alias.asname else chain[0])
+
+
+def run_import_from(m: Machine, statement: ast.ImportFrom) -> None:
+    origin = resolve(m, statement.module or "", statement.level)[-1]
+    for alias in statement.names:
+        if alias.name != "*":
+            statements.bind(m, alias.asname or alias.name, attributes.get(m, origin, alias.name))
+            continue
+        for module in present(origin):
+            if isinstance(module, External):
+                m.environment.module.stars.append(module.name)
+            elif isinstance(module, Module):
+                _import_all(m, module)
+
+
+def _import_all(m: Machine, module: Module) -> None:
+    m.environment.module.stars += module.stars
+    limited = module.scope.get("__all__") is not UNSET
+    for name, slot in list(module.scope.slots.items()):
+        if slot.value is not UNSET and name.isidentifier() and not name.startswith("__"):
+            # __all__ may leave the name out, and then an earlier binding stands.
+            certain = not limited and not name.startswith("_")
+            m.store(m.environment.scope.slot(name), slot.value, certain)

@@ -1,0 +1,101 @@
+"""The builtins and itertools functions that walk over containers."""
+
+from __future__ import annotations
+
+from migrate.analysis import calls, containers, loops, operators
+from migrate.analysis.heap import Slot, Value
+from migrate.analysis.machine import Machine, samples
+from migrate.analysis.trace import Entered
+from migrate.analysis.values import DATA, NONE, Arguments, Box, Const, Items, present
+
+_REORDER = {"sorted", "iter", "cycle", "islice", "tqdm", "sample", "shuffle"}
+_CHOOSE = {"next", "max", "min", "choice"}
+_ZIP = {"zip", "izip", "zip_longest", "product", "enumerate"}
+
+
+def call(m: Machine, last: str, arguments: Arguments) -> Value | None:
+    given = arguments.positional
+    first = arguments.get(0) or DATA
+    if last in _ZIP:
+        return _inherit_laziness(_zip(m, last, arguments), given)
+    if last == "reversed":
+        items = containers.iterate(m, first)
+        return m.box(list, Items(items.values[::-1], items.exact, token=items.token))
+    if last in _REORDER or last == "filter":
+        items = containers.iterate(m, given[-1] if last == "filter" and given else first)
+        calls.call_back(m, arguments.all(), list(items.values), Entered.INDIRECTLY)
+        reordered = m.box(
+            list, samples(containers.sample(m, Items(items.values, False, token=items.token)))
+        )
+        return reordered if last == "sorted" else _inherit_laziness(reordered, given)
+    if last in _CHOOSE:
+        if last in ("max", "min") and len(given) > 1:
+            return m.join([DATA, *given])
+        return m.join([containers.pick(m, containers.iterate(m, first)), *given[1:]])
+    if last in ("chain", "from_iterable"):
+        spread = [arguments.more] if arguments.more else []
+        if last == "from_iterable":
+            given, spread = [], list(containers.iterate(m, first).values)
+        items = containers.concatenate(m, [containers.iterate(m, v) for v in (*given, *spread)])
+        return m.box(list, samples(items.values) if spread else items)
+    if last in ("map", "imap") and len(given) > 1:
+        return _map(m, first, arguments)
+    if last in ("sum", "reduce") and given:
+        return _fold(m, last, arguments)
+    return None
+
+
+def _inherit_laziness(box: Box, given: list[Value]) -> Box:
+    inputs = (option for value in given for option in present(value) if isinstance(option, Box))
+    box.made_in = next((option.made_in for option in inputs if option.made_in), None)
+    return box
+
+
+def _zip(m: Machine, last: str, arguments: Arguments) -> Box:
+    given = arguments.positional[:1] if last == "enumerate" else arguments.positional
+    columns = [containers.iterate(m, value) for value in given]
+    if arguments.more:
+        rows = containers.iterate(m, arguments.more)
+        column = samples([*(containers.pick(m, items) for items in (*columns, rows, rows))])
+        return m.box(list, samples([m.box(tuple, column)]))
+    if last == "enumerate" and columns:
+        counts = tuple(map(Const, range(len(columns[0].values))))
+        from_zero = columns[0].exact and len(arguments.all()) == 1
+        columns.insert(0, Items(counts) if from_zero else samples([DATA]))
+    if last in ("zip", "izip", "enumerate") and all(items.exact for items in columns):
+        pairs = zip(*(items.values for items in columns), strict=False)
+        return m.sequence(list, (m.sequence(tuple, pair) for pair in pairs))
+    row = m.sequence(tuple, (containers.pick(m, items) for items in columns))
+    return m.box(list, samples([row]))
+
+
+def _map(m: Machine, function: Value, arguments: Arguments) -> Box:
+    result = m.box(list, Items(()))
+
+    def visit(row: Value) -> None:
+        given = Arguments(containers.unpack(m, row, len(arguments.positional) - 1))
+        value = calls.call(m, function, given, Entered.INDIRECTLY)
+        containers.call_method(m, result, "append", Arguments([value]))
+
+    loops.for_each(m, _zip(m, "zip", Arguments(arguments.positional[1:])).items, visit)
+    result.made_in = m.step
+    return result
+
+
+def _fold(m: Machine, last: str, arguments: Arguments) -> Value:
+    offset = int(last == "reduce")
+    items = containers.iterate(m, arguments.get(offset) or DATA)
+    start = arguments.get(offset + 1, "start") or NONE
+    if start == NONE:
+        start = containers.pick(m, items) if offset else DATA
+    total = Slot(0, start)
+
+    def visit(item: Value) -> None:
+        if offset:
+            pair = Arguments([total.value, item])
+            m.store(total, calls.call(m, arguments.positional[0], pair, Entered.INDIRECTLY))
+        else:
+            m.store(total, operators.binary(m, "add", total.value, item))
+
+    loops.for_each(m, items, visit)
+    return total.value

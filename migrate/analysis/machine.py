@@ -1,0 +1,214 @@
+"""The state of an abstract run, and the ways of making and merging values in it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from migrate.analysis import syntax
+from migrate.analysis.heap import UNSET, Heap, Mark, Outcome, Scope, Slot, Value
+from migrate.analysis.project import Project
+from migrate.analysis.trace import Environment, Frame, Place, Run, Step, Trace
+from migrate.analysis.values import (
+    DATA,
+    NO_TRAITS,
+    NONE,
+    Box,
+    Choice,
+    Const,
+    Function,
+    Graph,
+    Items,
+    Kind,
+    Node,
+    Trait,
+    nodes_in,
+    options,
+)
+
+_MOST_CONSTANTS = 6
+SINGLE = (Kind.TENSOR, Kind.VARIABLE)
+
+
+class GaveUp(Exception):
+    """The run went past its budget."""
+
+
+@dataclass
+class Loop:
+    mark: Mark
+    lap: Mark
+    exits: list[Outcome] = field(default_factory=list)
+    continues: list[Outcome] = field(default_factory=list)
+
+
+class Machine:
+    run: Run
+    frame: Frame
+    environment: Environment
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.trace = Trace()
+        self.heap = Heap()
+        self.modules = Scope(0)
+        self.stray = Scope(0)
+        """What was stored on objects that are not followed, by attribute name."""
+        self.default_graph = Slot(0, Graph())
+        self.bindings: dict[syntax.Callable, syntax.Bindings] = {}
+        self.nested_functions: list[Function] = []
+        self.nodes_made = 0
+        self.follows_dead_branches = False
+        self.reset(0)
+
+    def reset(self, budget: int) -> None:
+        self.budget = budget
+        self.step: Step | None = None
+        self.at: ast.expr | ast.stmt | None = None
+        self.live = True
+        self.loops: list[Loop] = []
+        self.ambient = NO_TRAITS
+        self.escaped = NO_TRAITS
+        """Traits of scopes whose end is not in sight."""
+        self.after_update: int | None = None
+        self.last_outside_call = 0
+        self.evaluated: dict[ast.expr, tuple[int, int]] = {}
+
+    @property
+    def place(self) -> Place:
+        assert self.at is not None
+        return Place(self.environment.source, self.at)
+
+    def scope(self) -> Scope:
+        return Scope(self.heap.tick())
+
+    def node(
+        self,
+        kind: Kind,
+        inputs: Iterable[Value] = (),
+        traits: Trait = NO_TRAITS,
+        may_be: Iterable[Value] = (),
+        label: str = "",
+    ) -> Node:
+        """An op made here and now."""
+        self.nodes_made += 1
+        same = nodes_in(may_be)
+        nodes = nodes_in([*inputs, *same])
+        graph = next((n.graph for n in nodes if n.kind in SINGLE), self.default_graph.value)
+        if self.after_update is not None:
+            traits |= Trait.UPDATE
+            if any(Trait.READ in n.traits and n.time < self.after_update for n in nodes):
+                self.run.ref_semantics.append(("reads a variable before its update", self.place))
+        traits |= self.ambient | self.escaped
+        source = self.environment.source
+        time = self.heap.tick()
+        return Node(kind, time, self.step, source, self.at, graph, nodes, same, True, traits, label)
+
+    def foreign(self, label: str, since: int | None = None, kind: Kind = Kind.UNKNOWN) -> Node:
+        """A value that code out of sight supplies."""
+        time = self.heap.tick()
+        node = Node(kind, time, None, self.environment.source, self.at, DATA, label=label)
+        node.foreign_since = time if since is None else since
+        return node
+
+    def one_of(self, nodes: Sequence[Node], origin: object = None) -> Node:
+        """A new name for whichever of the nodes it turns out to be."""
+        kinds = {node.kind for node in nodes}
+        mixed = Kind.TENSOR if kinds <= {*SINGLE} else Kind.UNKNOWN
+        graphs = {node.graph for node in nodes}
+        traits = NO_TRAITS
+        for node in nodes:
+            traits |= node.traits & (Trait.UPDATE | Trait.READ)
+        return Node(
+            kinds.pop() if len(kinds) == 1 else mixed,
+            self.heap.tick(),
+            self.step,
+            self.environment.source,
+            self.at,
+            graphs.pop() if len(graphs) == 1 else DATA,
+            tuple(nodes),
+            tuple(nodes),
+            is_op=False,
+            traits=traits,
+            origin=origin,
+            may_be_none=any(node.may_be_none for node in nodes),
+        )
+
+    def join(self, values: Iterable[Value]) -> Value:
+        """One value that stands for any of these."""
+        distinct = list(dict.fromkeys(values))
+        if len(distinct) <= 1:
+            return distinct[0] if distinct else DATA
+        contents = [value for value in distinct if isinstance(value, Items)]
+        if contents:
+            return self._join_items(contents)
+        found = list(dict.fromkeys(option for value in distinct for option in options(value)))
+        constants = [value for value in found if isinstance(value, Const) and value != NONE]
+        if len(constants) > _MOST_CONSTANTS:
+            found = [DATA, *(v for v in found if v is not DATA and v not in constants)]
+        nodes = [value for value in found if isinstance(value, Node)]
+        if len(nodes) > 1:
+            found = [self.one_of(nodes), *(v for v in found if not isinstance(v, Node))]
+        return found[0] if len(found) == 1 else Choice(tuple(found))
+
+    def _join_items(self, contents: list[Items]) -> Items:
+        if all(items.exact for items in contents):
+            keys = tuple(dict.fromkeys(key for items in contents for key in items.keys))
+            if keys:
+                tables = [dict(zip(i.keys, i.values, strict=True)) for i in contents]
+                joined = (self.join([table.get(key, UNSET) for table in tables]) for key in keys)
+                return Items(tuple(joined), keys=keys)
+            if len({len(items.values) for items in contents}) == 1:
+                columns = zip(*(items.values for items in contents), strict=True)
+                return Items(tuple(map(self.join, columns)))
+        return samples(
+            (value for items in contents for value in items.values),
+            (key for items in contents for key in items.keys),
+        )
+
+    def box(self, kind: type, items: Items) -> Box:
+        return Box(kind, Slot(self.heap.tick(), items))
+
+    def sequence(self, kind: type, values: Iterable[Value]) -> Box:
+        return self.box(kind, Items(tuple(values)))
+
+    def store(self, slot: Slot, value: Value, certain: bool = True) -> None:
+        self.heap.write(slot, value if certain else self.join([slot.value, value]))
+
+    def either(self, *branches: Callable[[], object]) -> None:
+        """Run each branch from the present state, then go on from what any of them leaves."""
+        mark = self.heap.mark()
+        outcomes = []
+        for branch in branches:
+            start = self.heap.tick()
+            self.live = True
+            branch()
+            if self.live:
+                outcomes.append(self.heap.capture(mark, start))
+            self.heap.rewind(mark)
+        self.resume(mark, outcomes)
+
+    def resume(self, mark: Mark, outcomes: Sequence[Outcome]) -> None:
+        self.live = bool(outcomes)
+        if outcomes:
+            self.heap.merge(mark, outcomes, self.join)
+
+    def any_of(self, ways: Sequence[Callable[[], Value]]) -> Value:
+        """Like `either`, for branches that give a value."""
+        if len(ways) == 1:
+            return ways[0]()
+        results: list[Value] = []
+        self.either(*(lambda way=way: results.append(way()) for way in ways))  # type: ignore[misc]
+        self.live = True
+        return self.join(results)
+
+
+def samples(values: Iterable[Value], keys: Iterable[Value] = ()) -> Items:
+    """Contents whose order and number are unknown."""
+
+    def distinct(found: Iterable[Value]) -> tuple[Value, ...]:
+        every = (option for value in found for option in options(value) if option is not UNSET)
+        return tuple(dict.fromkeys(every))
+
+    return Items(distinct(values), False, distinct(keys))

@@ -1,0 +1,226 @@
+"""Tensors, and objects whose code is not in sight: their attributes, items and methods.
+
+Such an object is taken to remember everything that it is given, and to be able to hand any of
+it back.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from migrate.analysis import calls, graph_state, variables
+from migrate.analysis.heap import UNSET, Scope, Slot, Value
+from migrate.analysis.machine import SINGLE, Machine, samples
+from migrate.analysis.trace import Entered
+from migrate.analysis.values import (
+    ANY_TEXT,
+    CONTROL_FLOW,
+    DATA,
+    NO_TRAITS,
+    Arguments,
+    Const,
+    Kind,
+    Memory,
+    Node,
+    Trait,
+    candidates,
+    is_data,
+    leaves,
+    nodes_in,
+)
+
+_METADATA = {"shape", "dtype", "device", "ndim", "trainable", "state_size", "output_size", "size"}
+_SYMBOLIC = {"input", "inputs", "output", "outputs"}
+_TRAINABLE_LISTS = {"trainable_variables", "trainable_weights"}
+_GIVE_DATA = {
+    *("get_shape", "set_shape", "numpy", "as_list", "ref", "predict", "predict_on_batch"),
+    *("get_weights", "set_weights", "evaluate", "fit", "train_on_batch", "summary", "compile"),
+    *("load_weights", "save_weights", "save", "restore", "load", "get_config"),
+}
+_GIVE_UPDATES = {"minimize", "apply_gradients", "get_updates"}
+_OP_STRUCTURE = {"inputs", "type", "op_def", "node_def", "consumers"}
+_LENT = CONTROL_FLOW | Trait.UNSEEN | Trait.UNRECORDED | Trait.FUNCTION | Trait.OVERRIDE
+
+
+def _state(node: Node) -> Scope:
+    node.state = node.state or Scope(node.time)
+    return node.state
+
+
+def _remembered(node: Node, name: str, make: Callable[[], Node]) -> Value:
+    """The same node each time that the attribute is read, in any branch."""
+    slots = _state(node).slots
+    if name not in slots or slots[name].past[0] is UNSET:
+        stored = slots[name].value if name in slots else UNSET
+        if stored is not UNSET:
+            return stored
+        slots[name] = Slot(node.time, make())
+    return slots[name].value
+
+
+def _memories(node: Node) -> list[Memory]:
+    return [member.memory for member in candidates(node) if member.memory]
+
+
+def kept(node: Node) -> list[Value]:
+    found = (value for memory in _memories(node) for value in (memory.tensors, *memory.others))
+    return [value for value in dict.fromkeys(found) if value]
+
+
+def keep(m: Machine, node: Node, values: Iterable[Value]) -> None:
+    found = [leaf for leaf in leaves(values) if not is_data(leaf)]
+    if not found or node.kind in SINGLE:
+        return
+    nodes = [leaf for leaf in found if isinstance(leaf, Node)]
+    parts = [
+        part
+        for other in nodes
+        if other.kind is not Kind.TENSOR
+        for part in candidates(other)
+        if part.kind in (Kind.OBJECT, Kind.VARIABLE) or part.owned
+    ]
+    for member in candidates(node):
+        memory = member.memory = member.memory or Memory()
+        memory.parts |= dict.fromkeys(parts)
+        memory.others |= {leaf: None for leaf in found if not isinstance(leaf, Node)}
+        if nodes:
+            memory.tensors = m.one_of([*nodes, memory.tensors] if memory.tensors else nodes)
+            memory.tensors.kind = Kind.UNKNOWN
+
+
+def set_attribute(m: Machine, node: Node, name: str, value: Value) -> None:
+    members = candidates(node)
+    for member in members:
+        if member.foreign_since is not None:
+            _outside_part(m, member, name)
+        m.store(_state(member).slot(name), value, len(members) == 1)
+    keep(m, node, [value])
+
+
+def _outside_part(m: Machine, node: Node, name: str) -> Value:
+    since = max(node.foreign_since or 0, m.last_outside_call)
+    label = f"{node.label}{'' if name[0] == '[' else '.'}{name}"
+    return _remembered(node, name, lambda: m.foreign(label, since))
+
+
+def attribute(m: Machine, node: Node, name: str) -> Value:
+    if name in _METADATA:
+        return DATA
+    if name == "graph":
+        return node.graph
+    return m.join([_attribute(m, member, name) for member in candidates(node)])
+
+
+def _attribute(m: Machine, node: Node, name: str) -> Value:
+    if name == "name":
+        return Const(f"{ANY_TEXT}{node.label}:0") if node.kind is Kind.VARIABLE else DATA
+    if node.state and node.state.get(name) is not UNSET:
+        return node.state.get(name)
+    if name in _OP_STRUCTURE and node.label == "op" and node.inputs:
+        m.run.inspected.append((node.inputs[0], m.place))
+    if name == "initializer":
+        return DATA
+    if name in _SYMBOLIC and node.label != "op":
+        return m.node(Kind.UNKNOWN, [node, *kept(node)], Trait.SYMBOLIC)
+    if node.foreign_since is not None and name != "op":
+        return _outside_part(m, node, name)
+    if name in _TRAINABLE_LISTS or name in ("variables", "weights", "kernel", "bias"):
+        owned = variables.owned_by(node, trainable_only=name not in ("variables", "weights"))
+        if owned:
+            single = name in ("kernel", "bias")
+            return m.one_of(owned) if single else m.box(list, samples(owned))
+    held = [value for value in kept(node) if not isinstance(value, Node)]
+    view = m.node(Kind.UNKNOWN, [node, *kept(node)], Trait.INNER | lent(node), label=name)
+    view.callbacks = node.callbacks
+    return m.join([view, *held])
+
+
+def element(m: Machine, node: Node, key: Value) -> Value:
+    """node[key]: an op if the node is a tensor, a member if it is a container."""
+    if node.kind in SINGLE:
+        return m.node(Kind.TENSOR, [node])
+    if node.kind is Kind.LIST:
+        result = m.one_of([node])
+        result.kind = Kind.TENSOR
+    else:
+        name = f"[{key.value!r}]" if isinstance(key, Const) else "[...]"
+        members = [
+            member if member.foreign_since is None else _outside_part(m, member, name)
+            for member in candidates(node)
+        ]
+        same = members if node.is_op or members != candidates(node) else [node]
+        result = m.node(Kind.UNKNOWN, [node], lent(node), [*same, *kept(node)])
+        result.callbacks = node.callbacks
+    if isinstance(key, Const) and isinstance(key.value, int) and key.value >= 0:
+        result.index = key.value
+    result.may_be_none = node.may_be_none
+    return m.join([result, *(value for value in kept(node) if not isinstance(value, Node))])
+
+
+def part(m: Machine, node: Node) -> Value:
+    """node[a:b]"""
+    if node.kind in SINGLE:
+        return m.node(Kind.TENSOR, [node])
+    return m.node(node.kind, may_be=[node, *kept(node)], traits=lent(node))
+
+
+def lent(node: Node) -> Trait:
+    """The traits that an object passes on to what is computed with it."""
+    traits = NO_TRAITS
+    if node.kind not in SINGLE:
+        for member in candidates(node):
+            for holder in (member, *(member.memory.parts if member.memory else ())):
+                if holder.kind is Kind.OBJECT or holder.callbacks or Trait.INNER in holder.traits:
+                    traits |= holder.traits & _LENT
+    return traits
+
+
+def call_method(m: Machine, node: Node, name: str, arguments: Arguments) -> Value:
+    members = candidates(node)
+    stored = [n.state.get(name) for n in members if n.state and n.state.get(name) is not UNSET]
+    if stored:
+        return calls.call(m, m.join(stored), arguments)
+    if any(member.foreign_since is not None or Trait.UNSEEN in member.traits for member in members):
+        m.trace.unresolved_methods.add(name)
+    if name == "eval":
+        return graph_state.run_session(m, arguments.after(node))
+    if name in _GIVE_DATA:
+        return DATA
+    if name in _GIVE_UPDATES:
+        return m.node(Kind.OBJECT, traits=Trait.UPDATE)
+    if (known := variables.call_method(m, node, name, arguments)) is not None:
+        return known
+    if node.kind not in SINGLE and (known := graph_state.call_method(m, DATA, name, arguments)):
+        return known
+    if name in ("compute_gradients", "get_gradients"):
+        return m.node(Kind.UNKNOWN, arguments.all(), Trait.LEGACY, may_be=m.run.variables)
+    if name in ("values", "items", "keys", "copy", "get") and node.kind not in SINGLE:
+        return m.join([element(m, node, DATA), *arguments.positional[1:]])
+    return call(m, node, arguments, name)
+
+
+def call(m: Machine, node: Node, arguments: Arguments, method: str = "") -> Value:
+    """Call the object, or one of its methods."""
+    members = candidates(node)
+    given, memory = arguments.all(), kept(node)
+    traits = lent(node) | graph_state.control_flow_of(arguments)
+    label = next((member.label for member in members if member.label), "")
+    if any(member.foreign_since is not None for member in members):
+        traits |= Trait.UNSEEN
+        label = f"{label}.{method}" if method else label
+        m.last_outside_call = m.heap.time
+    elif any(Trait.UNSEEN in member.traits for member in members):
+        traits |= Trait.UNSEEN
+    # A layer's output depends on its input and on its weights, not on its earlier inputs.
+    is_layer = not method and Trait.UNSEEN not in traits
+    remembered = () if is_layer else nodes_in(memory)
+    held = [*(f for member in members for f in member.callbacks), *memory]
+    entered = Entered.FROM_OUTSIDE if Trait.UNSEEN in traits else Entered.INDIRECTLY
+    returned = calls.call_back(m, [*held, *given], given, entered)
+    made = variables.implied(m, node) if node.kind not in SINGLE else []
+    for other in nodes_in(given):
+        traits |= lent(other)
+    inputs = [node, *remembered, *made, *calls.reachable_nodes(given), *returned]
+    result = m.node(Kind.UNKNOWN, inputs, traits, [*given, *returned, *remembered], label)
+    keep(m, node, [result, *given])
+    return result

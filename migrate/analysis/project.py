@@ -1,0 +1,161 @@
+"""The project's modules: read on demand, found by import name or by a word they contain."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from migrate.analysis.syntax import Index
+from migrate.source.discover import PACKAGING_FILES, Tree
+from migrate.source.document import Document, Unreadable, read_script
+from migrate.source.notebook import read_notebook
+
+_GRAPH_API = re.compile(
+    rb"Session\(|\.placeholder\(|get_variable\(|\.contrib\b|\.estimator\b|disable_v2_behavior"
+    rb"|trainable_variables\(\)|variable_scope\(|\bK\.function\("
+)
+
+
+class Source:
+    """One file of the project."""
+
+    def __init__(self, path: Path, raw: bytes | None = None) -> None:
+        self.path = path
+        self.problem: Unreadable | None = None
+        try:
+            self.raw = path.read_bytes() if raw is None else raw
+        except OSError as error:
+            self.raw = b""
+            self.problem = Unreadable("RT406", f"it cannot be opened ({error.strerror})")
+
+    @cached_property
+    def parsed(self) -> Document | None:
+        read = read_notebook if self.path.suffix == ".ipynb" else read_script
+        try:
+            return None if self.problem else read(self.path, self.raw)
+        except Unreadable as problem:
+            self.problem = problem
+            return None
+
+    @property
+    def document(self) -> Document:
+        assert self.parsed is not None
+        return self.parsed
+
+    def problem_of_note(self, is_named: bool) -> Unreadable | None:
+        """Why the file cannot be read, if it was needed or cannot even be searched."""
+        is_searchable = b"\0" not in self.raw[:64]
+        if (is_named or not is_searchable) and self.parsed:
+            return None
+        return self.problem
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.document.tree)
+
+    @cached_property
+    def uses_graph_api(self) -> bool:
+        return _GRAPH_API.search(self.raw) is not None
+
+    def contains(self, word: str) -> bool:
+        encoded = word.encode()
+        if encoded not in self.raw:
+            return False
+        if self.path.suffix == ".ipynb":  # an escape such as \t may stand right before the word
+            return True
+        pattern = re.compile(re.escape(encoded) + rb"\b")
+        starts = (match.start() for match in pattern.finditer(self.raw))
+        return any(not re.match(rb"\w", self.raw[start - 1 : start]) for start in starts)
+
+
+class Project:
+    def __init__(self, tree: Tree, sources: Mapping[Path, Source] | None = None) -> None:
+        self.tree = tree
+        self.sources = sources or {path: Source(path) for path in tree.files}
+        self._folders = {folder for path in self.sources for folder in path.parents}
+        self._by_name: dict[str, list[Path]] = defaultdict(list)
+        for path in self.sources:
+            if path.suffix == ".py":
+                module = path.parent if path.stem == "__init__" else path
+                self._by_name[module.stem].append(module)
+        self._containing: dict[str, list[Source]] = {}
+
+    def with_contents(self, contents: Mapping[Path, bytes]) -> Project:
+        changed = {path: Source(path, raw) for path, raw in contents.items()}
+        return Project(self.tree, {**self.sources, **changed})
+
+    def containing(self, word: str) -> list[Source]:
+        if word not in self._containing:
+            self._containing[word] = [s for s in self.sources.values() if s.contains(word)]
+        return self._containing[word]
+
+    def child(self, folder: Path, name: str) -> Path | None:
+        """The module file, or the package folder, that `name` stands for in `folder`."""
+        package, file = folder / name, folder / f"{name}.py"
+        if file in self.sources and package / "__init__.py" not in self.sources:
+            return file
+        return package if package in self._folders else None
+
+    def find(self, name: str, importer: Path, script: Path) -> list[Path]:
+        """Where `import name` may lead. Several places mean that sys.path decides."""
+        for folder in (script.parent, *self._search_path(importer)):
+            found = self.child(folder, name)
+            if found and found != importer:
+                return [found]
+        return [
+            path
+            for path in self._by_name.get(name, [])
+            if path == self.tree.root or not self.is_package(path.parent)
+        ]
+
+    def _search_path(self, importer: Path) -> Iterator[Path]:
+        for folder in importer.parents:
+            if not self.is_package(folder):
+                yield folder
+            if folder == self.tree.root:
+                yield from (folder, folder / "src")
+                return
+
+    def is_package(self, folder: Path) -> bool:
+        return folder / "__init__.py" in self.sources
+
+    @cached_property
+    def uses_graph_api(self) -> bool:
+        return any(source.uses_graph_api for source in self.sources.values())
+
+    @cached_property
+    def _is_distributed(self) -> bool:
+        """Whether the project is made to be imported by others, not only to be run."""
+        root = self.tree.root
+        if self.is_package(root) or any(root.glob("*.*-info")):
+            return True
+        if any((root / name).exists() for name in PACKAGING_FILES):
+            return True
+        return not any(path.parent == root for path in self.sources)
+
+    def is_library(self, source: Source) -> bool:
+        """Whether code outside the project may import this file."""
+        if source.path.suffix != ".py" or not self._is_distributed:
+            return False
+        if any(self.is_package(folder) for folder in source.path.parents):
+            return True
+        root = self.tree.root
+        return source.path.parent in (root, root / "src") and self._ships_loose_modules
+
+    @cached_property
+    def _ships_loose_modules(self) -> bool:
+        root = self.tree.root
+        settings = [root / name for name in PACKAGING_FILES if (root / name).is_file()]
+        declared = any(re.search(rb"py[_-]modules", path.read_bytes()) for path in settings)
+        return declared or any(root.glob("*.dist-info"))
+
+
+def has_main_guard(source: Source) -> bool:
+    return any(
+        isinstance(statement, ast.If) and "__name__" in ast.unparse(statement.test)
+        for statement in source.document.tree.body
+    )

@@ -1,0 +1,255 @@
+"""Run statements on abstract values, keeping a record of each."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from migrate.analysis import (
+    attributes,
+    calls,
+    conditions,
+    containers,
+    definitions,
+    expressions,
+    imports,
+    loops,
+    operators,
+)
+from migrate.analysis.heap import UNSET, Outcome, Value
+from migrate.analysis.machine import GaveUp, Machine, samples
+from migrate.analysis.trace import Pass, Step
+from migrate.analysis.values import (
+    DATA,
+    NONE,
+    Arguments,
+    Box,
+    Context,
+    Instance,
+    Session,
+    present,
+)
+
+
+def run_block(m: Machine, statements: list[ast.stmt]) -> list[Step]:
+    outer = m.step
+    within = Pass(statements, m.frame, outer, m.environment)
+    for statement in statements:
+        if not m.live:
+            break
+        m.budget -= 1
+        if m.budget < 0:
+            raise GaveUp("it calls more code than the analysis follows")
+        m.step = step = Step(
+            statement, len(within.steps), within, m.heap.tick(), m.default_graph.value
+        )
+        m.at = statement
+        m.trace.steps[statement].append(step)
+        within.steps.append(step)
+        _RUNNERS[type(statement)](m, statement)
+        step.end, step.completed = m.heap.tick(), m.live
+    m.step = outer
+    return within.steps
+
+
+def bind(m: Machine, name: str, value: Value) -> None:
+    environment = m.environment
+    scope = environment.scope if environment.local is None else environment.scope_of(name)
+    m.store(scope.slot(name), value)
+
+
+def assign(m: Machine, target: ast.expr, value: Value) -> None:
+    if isinstance(target, ast.Name):
+        bind(m, target.id, value)
+    elif isinstance(target, ast.Attribute):
+        attributes.assign(m, expressions.evaluate(m, target.value), target.attr, value)
+    elif isinstance(target, ast.Subscript):
+        holder, key = expressions.evaluate(m, target.value), expressions.evaluate(m, target.slice)
+        if isinstance(target.slice, ast.Slice):
+            value = containers.pick(m, containers.iterate(m, value))
+        containers.set_item(m, holder, key, value)
+    elif isinstance(target, (ast.Tuple, ast.List)):
+        if any(isinstance(part, ast.Starred) for part in target.elts):
+            value = m.box(list, samples(containers.iterate(m, value).values))
+        parts = containers.unpack(m, value, len(target.elts))
+        for part, item in zip(target.elts, parts, strict=True):
+            if isinstance(part, ast.Starred):
+                assign(m, part.value, value)
+            else:
+                assign(m, part, item)
+
+
+def _assign(m: Machine, statement: ast.Assign | ast.AnnAssign) -> None:
+    if statement.value:
+        value = expressions.evaluate(m, statement.value)
+        for target in (
+            statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+        ):
+            assign(m, target, value)
+
+
+def _augmented(m: Machine, statement: ast.AugAssign) -> None:
+    old, value = (expressions.evaluate(m, part) for part in (statement.target, statement.value))
+    m.at = statement
+    name = expressions.OPERATOR_NAMES[type(statement.op)]
+    mutable = [o for o in present(old) if isinstance(o, Box) and o.kind is not tuple]
+    for box in mutable:
+        method = "extend" if name == "add" else "update"
+        change = partial(containers.call_method, m, box, method, Arguments([value]))
+        m.any_of([change] if len(mutable) == 1 else [change, lambda: NONE])
+    others = [option for option in present(old) if option not in mutable]
+    if others or not mutable:
+        result = operators.binary(m, name, m.join(others), value)
+        assign(m, statement.target, m.join([result, *mutable]))
+
+
+def _delete(m: Machine, statement: ast.Delete) -> None:
+    for target in statement.targets:
+        if isinstance(target, ast.Subscript):
+            for box in present(expressions.evaluate(m, target.value)):
+                if isinstance(box, Box):
+                    containers.remove(m, box, DATA)
+        elif isinstance(target, ast.Name):
+            bind(m, target.id, UNSET)
+
+
+def _return(m: Machine, statement: ast.Return) -> None:
+    m.frame.results.append(expressions.evaluate(m, statement.value) if statement.value else NONE)
+    is_only_exit = m.step and m.step.within.parent is m.frame.called_in and not m.frame.exits
+    if not is_only_exit:
+        m.frame.exits.append(m.heap.capture(m.frame.mark))
+    m.live = False
+
+
+def _leave_lap(m: Machine, statement: ast.Break | ast.Continue) -> None:
+    for loop in m.loops[-1:]:
+        if isinstance(statement, ast.Break):
+            loop.exits.append(m.heap.capture(loop.mark))
+        else:
+            loop.continues.append(m.heap.capture(loop.lap))
+    m.live = False
+
+
+def _if(m: Machine, statement: ast.If) -> None:
+    arms = (partial(run_block, m, body) for body in (statement.body, statement.orelse))
+    conditions.branch(m, statement.test, *arms)
+
+
+def _for(m: Machine, statement: ast.For) -> None:
+    def visit(item: Value) -> None:
+        m.at = statement.iter
+        assign(m, statement.target, item)
+        run_block(m, statement.body)
+
+    loops.for_each(m, containers.iterate(m, expressions.evaluate(m, statement.iter)), visit)
+    _maybe(m, statement.orelse)
+
+
+def _while(m: Machine, statement: ast.While) -> None:
+    def lap() -> None:
+        expressions.evaluate(m, statement.test)
+        run_block(m, statement.body)
+
+    loops.repeat(m, lap, at_least_once=isinstance(statement.test, ast.Constant))
+    _maybe(m, statement.orelse)
+
+
+def _maybe(m: Machine, body: list[ast.stmt]) -> None:
+    if body and m.live:
+        m.either(partial(run_block, m, body), lambda: None)
+
+
+def _with(m: Machine, statement: ast.With) -> None:
+    outer = m.ambient, m.after_update, m.default_graph.value
+    managers: list[Instance] = []
+    for item in statement.items:
+        entered = []
+        for manager in present(expressions.evaluate(m, item.context_expr)):
+            if isinstance(manager, (Context, Session)) and manager.graph:
+                m.store(m.default_graph, manager.graph)
+            if isinstance(manager, Context):
+                m.ambient |= manager.traits
+                m.after_update = m.heap.tick() if manager.after_update else m.after_update
+                entered.append(manager.graph or manager)
+            elif isinstance(manager, Instance):
+                managers.append(manager)
+                entered.append(calls.special(m, manager, "__enter__") or manager)
+            else:
+                entered.append(manager)
+        if item.optional_vars:
+            assign(m, item.optional_vars, m.join(entered))
+    inner_graph = m.default_graph.value
+    exits = len(m.frame.exits)
+    run_block(m, statement.body)
+    m.ambient, m.after_update = outer[:2]
+    if inner_graph is not outer[2]:
+        m.store(m.default_graph, outer[2])
+        for outcome in m.frame.exits[exits:]:
+            outcome.changes[m.default_graph] = outer[2]
+    for manager in managers if m.live else ():
+        calls.special(m, manager, "__exit__", DATA, DATA, DATA)
+
+
+def _try(m: Machine, statement: ast.Try) -> None:
+    mark = m.heap.mark()
+    run_block(m, statement.body)
+    # A handler may start from any state that the body passed through.
+    passed = m.heap.capture(mark)
+    anywhere = {slot: m.join(slot.since(mark.time)) for slot in passed.changes}
+    run_block(m, statement.orelse)
+    outcomes = [m.heap.capture(mark)] if m.live else []
+    for handler in statement.handlers:
+        m.resume(mark, [Outcome(anywhere, passed.start, passed.end)])
+        if handler.name:
+            bind(m, handler.name, DATA)
+        run_block(m, handler.body)
+        if m.live:
+            outcomes.append(m.heap.capture(mark))
+    m.resume(mark, outcomes)
+    was_live, m.live = m.live, True
+    run_block(m, statement.finalbody)
+    m.live &= was_live
+
+
+def _match(m: Machine, statement: ast.Match) -> None:
+    subject = expressions.evaluate(m, statement.subject)
+
+    def run_case(case: ast.match_case) -> None:
+        for pattern in ast.walk(case.pattern):
+            if name := getattr(pattern, "name", None) or getattr(pattern, "rest", None):
+                bind(m, name, m.join([subject, *calls.reachable_nodes([subject]), DATA]))
+        run_block(m, case.body)
+
+    m.either(*(partial(run_case, case) for case in statement.cases), lambda: None)
+
+
+def _evaluate_parts(m: Machine, statement: ast.stmt) -> None:
+    for part in ast.iter_child_nodes(statement):
+        if isinstance(part, ast.expr):
+            expressions.evaluate(m, part)
+    if isinstance(statement, ast.Raise):
+        m.live = False
+
+
+_RUNNERS: dict[type, Callable[[Machine, Any], None]] = {
+    **dict.fromkeys(ast.stmt.__subclasses__(), _evaluate_parts),
+    **dict.fromkeys((ast.Assign, ast.AnnAssign), _assign),
+    **dict.fromkeys((ast.Break, ast.Continue), _leave_lap),
+    **dict.fromkeys((ast.For, ast.AsyncFor), _for),
+    **dict.fromkeys((ast.With, ast.AsyncWith), _with),
+    **dict.fromkeys((ast.Try, getattr(ast, "TryStar", ast.Try)), _try),
+    **dict.fromkeys(
+        (ast.FunctionDef, ast.AsyncFunctionDef), lambda m, node: definitions.run_def(m, node)
+    ),
+    ast.ClassDef: lambda m, node: definitions.run_class(m, node),
+    ast.Import: lambda m, node: imports.run_import(m, node),
+    ast.ImportFrom: lambda m, node: imports.run_import_from(m, node),
+    ast.AugAssign: _augmented,
+    ast.Delete: _delete,
+    ast.Return: _return,
+    ast.If: _if,
+    ast.While: _while,
+    ast.Match: _match,
+}

@@ -1,0 +1,148 @@
+"""Facts that the syntax tree gives without running anything."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef
+Callable = Definition | ast.Lambda
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+class Index:
+    """Every node's parent, and every place where a name is read."""
+
+    def __init__(self, tree: ast.AST) -> None:
+        self.parent: dict[ast.AST, ast.AST] = {}
+        self.reads: dict[str, list[ast.AST]] = defaultdict(list)
+        self.strings: list[ast.Constant] = []
+        self.names: set[str] = set()
+        self.rebound_globals: set[str] = set()
+        pending: list[ast.AST] = [tree]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, ast.Name):
+                self.names.add(node.id)
+                if isinstance(node.ctx, ast.Load):
+                    self.reads[node.id].append(node)
+                continue
+            if isinstance(node, ast.Constant):
+                if isinstance(node.value, str):
+                    self.strings.append(node)
+                continue
+            if isinstance(node, ast.Attribute):
+                self.reads[node.attr].append(node)
+            elif isinstance(node, ast.alias):
+                self.reads[node.name].append(node)
+                self.names.add(node.asname or node.name.partition(".")[0])
+            elif isinstance(node, ast.arg):
+                self.names.add(node.arg)
+            elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+                self.names.add(node.name)
+            elif isinstance(node, ast.Global):
+                self.rebound_globals.update(node.names)
+            for child in ast.iter_child_nodes(node):
+                self.parent[child] = node
+                pending.append(child)
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self.parent:
+            node = self.parent[node]
+            yield node
+
+    def statement(self, node: ast.AST) -> ast.stmt:
+        return next(n for n in (node, *self.ancestors(node)) if isinstance(n, ast.stmt))
+
+    def function(self, node: ast.AST) -> Definition | None:
+        """The function whose body holds the node."""
+        for parent in self.ancestors(node):
+            if isinstance(parent, Definition) and isinstance(node, ast.stmt):
+                return parent
+            node = parent
+        return None
+
+    def siblings(self, statement: ast.stmt) -> list[ast.stmt]:
+        """The statement list that holds the statement."""
+        fields = (value for _, value in ast.iter_fields(self.parent[statement]))
+        return next(value for value in fields if isinstance(value, list) and statement in value)
+
+
+@dataclass(frozen=True)
+class Bindings:
+    """How a function body treats names."""
+
+    local: frozenset[str]
+    declared_global: frozenset[str]
+    yields: bool
+
+
+def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """Walk without entering nested functions and classes."""
+    pending = list(roots)
+    while pending:
+        node = pending.pop()
+        yield node
+        if not isinstance(node, _SCOPES):
+            pending.extend(ast.iter_child_nodes(node))
+
+
+def parameters(function: Callable) -> list[ast.arg]:
+    spec = function.args
+    starred = [arg for arg in (spec.vararg, spec.kwarg) if arg]
+    return [*spec.posonlyargs, *spec.args, *spec.kwonlyargs, *starred]
+
+
+def bindings(function: Callable) -> Bindings:
+    local = {arg.arg for arg in parameters(function)}
+    declared_global: set[str] = set()
+    shared: set[str] = set()
+    loop_variables: set[ast.AST] = set()
+    yields = False
+    for node in own_nodes([function.body] if isinstance(function, ast.Lambda) else function.body):
+        if isinstance(node, ast.Name):
+            if not isinstance(node.ctx, ast.Load) and node not in loop_variables:
+                local.add(node.id)
+        elif isinstance(node, _COMPREHENSIONS):
+            loop_variables.update(n for clause in node.generators for n in ast.walk(clause.target))
+        elif isinstance(node, ast.alias):
+            local.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, ast.Global):
+            declared_global.update(node.names)
+        elif isinstance(node, ast.Nonlocal):
+            shared.update(node.names)
+        elif isinstance(node, (ast.Yield, ast.YieldFrom)):
+            yields = True
+        elif name := getattr(node, "name", None) or getattr(node, "rest", None):
+            local.add(name)  # def, class, except ... as, and match captures
+    return Bindings(frozenset(local - declared_global - shared), frozenset(declared_global), yields)
+
+
+def dotted(node: ast.AST) -> list[str] | None:
+    """["a", "b", "c"] for a.b.c."""
+    parts: list[str] = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return [node.id, *reversed(parts)] if isinstance(node, ast.Name) else None
+
+
+def is_plain(node: ast.AST) -> bool:
+    """Whether the expression only looks things up, so that it may be repeated or dropped."""
+    if isinstance(node, (ast.List, ast.Tuple)):
+        return all(map(is_plain, node.elts))
+    if isinstance(node, ast.UnaryOp):
+        return isinstance(node.operand, ast.Constant)
+    return isinstance(node, ast.Constant) or dotted(node) is not None
+
+
+def is_abstract(function: Callable) -> bool:
+    """Whether the body is only there to be overridden."""
+    if isinstance(function, ast.Lambda):
+        return False
+    marked = any("abstract" in ast.unparse(decorator) for decorator in function.decorator_list)
+    only_raises = len(function.body) <= 2 and isinstance(function.body[-1], ast.Raise)
+    return marked or only_raises

@@ -1,0 +1,247 @@
+"""What a call into TensorFlow does to the graph."""
+
+from __future__ import annotations
+
+from migrate.analysis import calls, gradients, graph_state, opaque, tf_control, tf_names, variables
+from migrate.analysis.heap import Value
+from migrate.analysis.machine import Machine
+from migrate.analysis.trace import Collected, Entered
+from migrate.analysis.values import (
+    ANY_TEXT,
+    CONTROL_FLOW,
+    DATA,
+    NONE,
+    Arguments,
+    Const,
+    Context,
+    Graph,
+    Kind,
+    Node,
+    Session,
+    Trait,
+    Wrapped,
+    ancestors,
+    leaves,
+    nodes_in,
+    present,
+)
+
+_VARIABLE_LISTS = {
+    "trainable_variables": variables.TRAINABLE,
+    "get_trainable_variables": variables.TRAINABLE,
+    **dict.fromkeys(("global_variables", "all_variables", "local_variables"), "variables"),
+    **dict.fromkeys(("model_variables", "get_variables", "get_model_variables"), "variables"),
+}
+_LOSS_LISTS = {
+    "get_losses": ["losses"],
+    "get_regularization_losses": [variables.REGULARIZATION],
+    "get_regularization_loss": [variables.REGULARIZATION],
+    "get_total_loss": ["losses", variables.REGULARIZATION],
+}
+_DECORATORS = {"function", "defun", "Defun", "custom_gradient", "make_template"}
+_PLAIN_SCOPES = {"name_scope", "device", "colocate_with", "get_variable_scope", "arg_scope"}
+
+
+def call(m: Machine, spelled: str, arguments: Arguments) -> Value:
+    name = tf_names.canonical(spelled)
+    last = name.rpartition(".")[2]
+    for keyword, value in arguments.keywords.items():
+        if value not in (NONE, Const(False)) or (keyword, value) == ("back_prop", Const(False)):
+            m.run.keywords_seen.add(keyword)
+    if function := tf_names.gradient_function(spelled):
+        return gradients.record(m, function, spelled, arguments)
+    if ANY_TEXT in name:
+        return calls.call_unseen(m, "a TensorFlow function chosen at run time", arguments)
+    for model in (_state, _structure, tf_control.call):
+        if (result := model(m, name, last, arguments)) is not None:
+            return result
+    if tf_names.gives_data(name):
+        calls.call_back(m, arguments.all(), [], Entered.INDIRECTLY)
+        return DATA
+    return _op(m, name, last, arguments)
+
+
+def _state(m: Machine, name: str, last: str, arguments: Arguments) -> Value | None:
+    """Calls that read or change what is global: settings, graphs, scopes and collections."""
+    if last in tf_names.SETTINGS and m.step:
+        m.run.settings.append((last, m.step))
+        return NONE
+    if name.endswith("app.run"):
+        return calls.run_main(m, arguments)
+    if last in ("reset_default_graph", "clear_session"):
+        m.store(m.default_graph, Graph())
+        return NONE
+    if last == "Graph":
+        return Graph()
+    if last == "get_default_graph":
+        return m.default_graph.value
+    if last.endswith("Session") or last in ("get_default_session", "get_session"):
+        graphs = present(arguments.keywords.get("graph", NONE))
+        session = Session(m.join(graphs) if graphs else m.default_graph.value)
+        if last == "InteractiveSession":
+            m.store(m.default_graph, session.graph)
+        return session
+    if last == "init_scope":
+        return Context(Trait.UNRECORDED)
+    if last == "variable_scope":
+        if len(arguments.positional) > 3:
+            m.run.keywords_seen.add("reuse")
+        return Context(variables.scope_traits(arguments))
+    if last == "variable_creator_scope":
+        return Context()
+    if last in _PLAIN_SCOPES:
+        flags = graph_state.control_flow_of(arguments)
+        if flags:
+            m.run.keywords_seen.add("a training flag in an arg_scope")
+        return Context()
+    if last in _VARIABLE_LISTS:
+        return graph_state.collection(m, _VARIABLE_LISTS[last])
+    if last in _LOSS_LISTS:
+        found = [graph_state.collection(m, key) for key in _LOSS_LISTS[last]]
+        return found[0] if last.endswith("losses") else m.node(Kind.TENSOR, may_be=found)
+    if last in tf_names.VARIABLE_MAKERS:
+        return variables.declare(m, last, arguments)
+    if last.endswith("global_step") and last != "global_step":
+        return variables.create(m, "global_step", trainable=False)
+    if last.startswith(("assign", "scatter_")) and last != "scatter_nd":
+        return variables.assign(m, arguments.get(0, "ref") or DATA)
+    if last in tf_names.IMPORTS_OPS or name.endswith(("loader.load", "saved_model.load")):
+        return _import(m, last, arguments)
+    return (
+        graph_state.call_method(m, m.default_graph.value, last, arguments)
+        if last != "run"
+        else None
+    )
+
+
+def _import(m: Machine, last: str, arguments: Arguments) -> Value:
+    imported = m.node(Kind.UNKNOWN, arguments.all(), Trait.UNRECORDED | Trait.BY_NAME, label=last)
+    if last != "import_graph_def":  # a meta graph brings its collections with it
+        m.run.collected.append(Collected(ANY_TEXT, m.default_graph.value, imported))
+    return imported
+
+
+def _structure(m: Machine, name: str, last: str, arguments: Arguments) -> Value | None:
+    """Calls that wrap functions or rearrange containers, and make no op."""
+    first = arguments.get(0, "func", "structure")
+    if last in _DECORATORS and "backend" not in name:
+        inner = arguments.get(1, "func_") if last == "make_template" else first
+        if last == "make_template":
+            m.run.keywords_seen.add("reuse")
+        if inner and any(map(calls.is_own_callable, present(inner))):
+            return Wrapped(last, inner)
+        return Wrapped("decorator", Const(last))
+    if ".nest." in name and last == "flatten":
+        return tf_control.flatten(m, first or DATA)
+    if last in ("py_func", "numpy_function"):
+        calls.call_back(m, arguments.all(), [], Entered.FROM_OUTSIDE)
+        return m.node(Kind.UNKNOWN, arguments.all())
+    if last.endswith("Estimator") and (model := arguments.get(0, "model_fn")):
+        _build_estimator(m, model, arguments)
+        return m.node(Kind.OBJECT)
+    return None
+
+
+def _build_estimator(m: Machine, model: Value, arguments: Arguments) -> None:
+    """An Estimator calls model_fn in a graph of its own, on tensors from input_fn."""
+    outer = m.default_graph.value
+    m.store(m.default_graph, Graph())
+    features, labels = m.node(Kind.UNKNOWN), m.node(Kind.UNKNOWN)
+    given = Arguments([features], {"labels": labels}, more_keywords=DATA)
+    given.keywords["params"] = arguments.keywords.get("params", DATA)
+    for function in present(model):
+        if calls.is_own_callable(function):
+            calls.call(m, function, given, entered=Entered.INDIRECTLY)
+    m.store(m.default_graph, outer)
+
+
+def _op(m: Machine, name: str, last: str, arguments: Arguments) -> Node:
+    given = arguments.all()
+    traits = tf_names.traits_of(name) | graph_state.control_flow_of(arguments)
+    if last in tf_names.SHARES_BUFFER and any(map(_is_read, nodes_in(given[:1]))):
+        traits |= Trait.READ
+    if last in ("group", "tuple", "with_dependencies", "identity"):
+        for node in nodes_in(given):
+            traits |= node.traits & Trait.UPDATE
+    is_layer = tf_names.makes_variables(name)
+    if not is_layer:
+        if last in tf_names.NO_GRADIENT and Trait.OVERRIDE not in m.ambient | m.escaped:
+            node = m.node(Kind.TENSOR, traits=traits)
+            node.graph = next((other.graph for other in nodes_in(given)), node.graph)
+            return node
+        if last in tf_names.ONE_NEW_TENSOR:
+            return m.node(Kind.TENSOR, given, traits, label=last)
+        if last in tf_names.MAYBE_ITS_ARGUMENT:
+            first = [arguments.get(0, "x", "value", "inputs", "image") or DATA]
+            same = [node for node in nodes_in(first) if node.kind is not Kind.VARIABLE]
+            return m.node(Kind.TENSOR, given, traits, same, last)
+        if last in tf_names.SEVERAL_TENSORS:
+            return m.node(Kind.LIST, given, traits, label=last)
+    return _compound(m, name, last, arguments, traits)
+
+
+def _is_read(node: Node) -> bool:
+    return variables.is_variable(node) or Trait.READ in node.traits
+
+
+def _compound(m: Machine, name: str, last: str, arguments: Arguments, traits: Trait) -> Node:
+    """A layer, a loss, an object, or anything else that may make many ops."""
+    given = arguments.all()
+    objects = [node for node in nodes_in(given) if node.kind is Kind.OBJECT]
+    for node in objects:
+        traits |= opaque.lent(node)
+    if "static_" in last and arguments.keywords.get("sequence_length", NONE) != NONE:
+        traits |= Trait.BRANCH
+    if arguments.keywords.get("back_prop", Const(True)) != Const(True):
+        traits |= Trait.NO_BACKPROP
+    is_layer = tf_names.makes_variables(name)
+    if is_layer and "a training flag in an arg_scope" in m.run.keywords_seen:
+        traits |= Trait.BRANCH
+    tf_control.note_control_flow(m, traits)
+    held = [leaf for leaf in leaves(given) if calls.is_own_callable(leaf)]
+    held += [callback for node in objects for callback in node.callbacks]
+    if last[:1].isupper() and Trait.SYMBOLIC not in traits:
+        node = m.node(Kind.OBJECT, given, traits, label=last)
+        node.callbacks = tuple(held)
+        if last == "Model":
+            _absorb_layers(node)
+        return node
+
+    outer = m.ambient
+    if Trait.QUIET_LOOP in traits:
+        m.ambient |= Trait.CACHED_BY_LOOP
+    entered = Entered.LOOP_BODY if Trait.QUIET_LOOP in traits else Entered.INDIRECTLY
+    returned = calls.call_back(m, held, given, entered)
+    made = [variable for node in objects for variable in variables.implied(m, node)]
+    if is_layer and not objects and "losses" not in name:
+        made = variables.made_by_layer(m)
+    m.ambient = outer
+
+    is_loss = ".losses." in name
+    is_tensor = is_loss or (".layers." in name and not objects and Trait.SYMBOLIC not in traits)
+    passes_through = not is_tensor or last in ("dropout", "flatten", "add_loss")
+    same = [] if Trait.QUIET_LOOP in traits or not passes_through else [*given, *returned]
+    same = [node for node in nodes_in(same) if node.kind is not Kind.OBJECT]
+    inputs = [*calls.reachable_nodes(given), *returned, *made]
+    node = m.node(Kind.TENSOR if is_tensor else Kind.UNKNOWN, inputs, traits, same, last)
+    node.callbacks = tuple(held)
+    if is_loss:
+        key = arguments.keywords.get("loss_collection")
+        graph_state.collect(m, variables.collection_key(key) if key else "losses", node)
+    if "activity_regularizer" in arguments.keywords or last == "apply_regularization":
+        graph_state.collect(m, variables.REGULARIZATION, node)
+    if is_layer and "outputs_collections" in m.run.keywords_seen:
+        graph_state.collect(m, ANY_TEXT, node)
+    if last in ("convert_collection_to_dict", "apply_regularization"):
+        key_name = ANY_TEXT if last.startswith("convert") else "variables"
+        node.may_be = node.inputs = nodes_in([*node.inputs, graph_state.collection(m, key_name)])
+    return node
+
+
+def _absorb_layers(model: Node) -> None:
+    """A functional model runs its layers again on each call; the symbolic tensors play no part."""
+    behind = ancestors(model.inputs)
+    model.inputs = tuple(node for node in behind if node.kind is Kind.OBJECT)
+    model.owned = tuple(node for node in behind if node.kind is Kind.VARIABLE and node.is_op)
+    for node in behind:
+        model.traits |= node.traits & (CONTROL_FLOW | Trait.UNSEEN | Trait.OVERRIDE)

@@ -1,0 +1,166 @@
+"""Functions that TensorFlow calls for the program: loop bodies, branches and tf.function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from migrate.analysis import calls, containers, tf_names
+from migrate.analysis.heap import Value
+from migrate.analysis.machine import SINGLE, Machine, samples
+from migrate.analysis.trace import Entered
+from migrate.analysis.values import (
+    CONTROL_FLOW,
+    DATA,
+    NONE,
+    Arguments,
+    Box,
+    Const,
+    Items,
+    Kind,
+    Node,
+    Trait,
+    Wrapped,
+    leaves,
+    nodes_in,
+    options,
+)
+
+
+def map_leaves(m: Machine, value: Value, change: Callable[[Value], Value], depth: int = 6) -> Value:
+    """The same structure around other leaves."""
+
+    def visit(option: Value) -> Value:
+        if not isinstance(option, Box) or not depth:
+            return change(option)
+        items = option.items
+        changed = (map_leaves(m, item, change, depth - 1) for item in containers.sample(m, items))
+        copy = m.box(option.kind, Items(tuple(changed), items.exact, items.keys))
+        copy.fields = option.fields
+        return copy
+
+    return m.join([visit(option) for option in options(value)])
+
+
+def flatten(m: Machine, value: Value) -> Value:
+    def flat(option: Value) -> Items:
+        if isinstance(option, Node) and option.kind not in SINGLE:
+            return containers.iterate(m, option)
+        if not isinstance(option, Box):
+            return Items((option,))
+        parts = [m.join(map(flat, options(item))) for item in option.items.values]
+        joined = containers.concatenate(m, [part for part in parts if isinstance(part, Items)])
+        return joined if option.items.exact and option.kind is not dict else samples(joined.values)
+
+    return m.join([m.box(list, flat(option)) for option in options(value)])
+
+
+def note_control_flow(m: Machine, traits: Trait) -> None:
+    if traits & CONTROL_FLOW and m.run.first_control_flow is None:
+        m.run.first_control_flow = m.step
+
+
+def _through(m: Machine, value: Value, inputs: list[Value], traits: Trait, label: str) -> Value:
+    """The structure of `value`, with new tensors that depend on it and on `inputs`."""
+
+    def new_tensor(leaf: Value) -> Value:
+        if leaf == NONE:
+            return leaf
+        known = not isinstance(leaf, (Node, Box)) or getattr(leaf, "kind", None) in SINGLE
+        lent = leaf.traits & Trait.UPDATE if isinstance(leaf, Node) else traits
+        kind = Kind.TENSOR if known else Kind.UNKNOWN
+        return m.node(kind, [leaf, *inputs], traits | lent, label=label)
+
+    return map_leaves(m, value, new_tensor)
+
+
+def call(m: Machine, name: str, last: str, arguments: Arguments) -> Value | None:
+    if last == "map_structure":
+        return _map_structure(m, arguments)
+    if last not in tf_names.BODY_LOOPS | tf_names.BRANCHES:
+        return None
+    traits = Trait.BRANCH if last in tf_names.BRANCHES else tf_names.traits_of(name) | Trait.LOOP
+    note_control_flow(m, traits)
+    if last in tf_names.BRANCHES:
+        results = [
+            calls.call(m, leaf, Arguments(), entered=Entered.BRANCH)
+            for leaf in leaves(arguments.all())
+            if not isinstance(leaf, (Node, Const)) or _may_be_callable(leaf, arguments)
+        ]
+        return _through(m, m.join(results), [], traits, last)
+    position = {"while_loop": 5, "scan": 4}.get(last, 4)
+    if (arguments.get(position, "back_prop") or Const(True)) != Const(True):
+        traits |= Trait.NO_BACKPROP
+        m.run.keywords_seen.add("back_prop=False")
+    outer = m.ambient
+    if last != "while_loop":
+        m.ambient |= Trait.CACHED_BY_LOOP
+    result, given = _run_body(m, last, arguments, traits)
+    m.ambient = outer
+    return _through(m, result, [*given, result], traits, last)
+
+
+def _may_be_callable(leaf: Value, arguments: Arguments) -> bool:
+    is_condition = leaf in nodes_in([arguments.get(0, "pred", "branch_index") or NONE])
+    return isinstance(leaf, Node) and leaf.kind not in SINGLE and not is_condition
+
+
+def _run_body(
+    m: Machine, last: str, arguments: Arguments, traits: Trait
+) -> tuple[Value, list[Value]]:
+    """TensorFlow traces a body once, on tensors that stand for every iteration's."""
+    if last == "while_loop":
+        start = arguments.get(2, "loop_vars") or DATA
+        items = containers.iterate(m, _through(m, start, [start], traits, last))
+        inside = Arguments(list(items.values))
+        if not items.exact:
+            inside = Arguments(more=containers.pick(m, items))
+        calls.call(m, arguments.get(0, "cond") or DATA, inside, entered=Entered.LOOP_BODY)
+        result = calls.call(m, arguments.get(1, "body") or DATA, inside, entered=Entered.LOOP_BODY)
+        # With one loop variable, whether the result is wrapped depends on the version.
+        return (m.node(Kind.UNKNOWN, [result]) if len(items.values) < 2 else result), [start]
+    given = [arguments.get(1, "elems") or DATA]
+    if last not in ("map_fn", "vectorized_map"):
+        start = arguments.get(2, "initializer") or NONE
+        given.insert(0, given[0] if start == NONE else start)
+    inside = Arguments([_through(m, value, given, traits, last) for value in given])
+    return calls.call(m, arguments.get(0, "fn") or DATA, inside, entered=Entered.LOOP_BODY), given
+
+
+def _map_structure(m: Machine, arguments: Arguments) -> Value:
+    function, *structures = [*arguments.positional, DATA][: max(2, len(arguments.positional))]
+    others = [m.box(list, samples(leaves([other], keys=False))) for other in structures[1:]]
+
+    def apply(leaf: Value) -> Value:
+        is_nest = isinstance(leaf, Node) and leaf.kind not in SINGLE
+        first = containers.get_item(m, leaf, DATA) if is_nest else leaf
+        given = Arguments([first, *(containers.pick(m, other.items) for other in others)])
+        given.more = arguments.more
+        result = calls.call(m, function, given, entered=Entered.INDIRECTLY)
+        return m.node(Kind.UNKNOWN, may_be=[result]) if is_nest else result
+
+    return map_leaves(m, structures[0], apply)
+
+
+def call_wrapped(m: Machine, wrapped: Wrapped, arguments: Arguments) -> Value:
+    """Call a function under tf.function, Defun, custom_gradient or make_template."""
+    if wrapped.how == "make_template":
+        return calls.call(m, wrapped.inner, arguments, entered=Entered.INDIRECTLY)
+    if wrapped.how == "custom_gradient":
+        pair = calls.call(m, wrapped.inner, arguments, entered=Entered.INDIRECTLY)
+        result = containers.unpack(m, pair, 2)[0]
+        return _through(m, result, arguments.all(), Trait(0), wrapped.how)
+    traits = Trait.UNRECORDED if wrapped.how == "Defun" else Trait.FUNCTION
+
+    def placeholder(leaf: Value) -> Value:
+        if not isinstance(leaf, Node) or leaf.kind in (Kind.VARIABLE, Kind.OBJECT):
+            return m.join([leaf, m.node(Kind.TENSOR)]) if leaf is DATA else leaf
+        return m.node(leaf.kind, [leaf], traits, label=wrapped.how)
+
+    inside = Arguments(
+        [map_leaves(m, value, placeholder) for value in arguments.positional],
+        {name: map_leaves(m, value, placeholder) for name, value in arguments.keywords.items()},
+        arguments.more and map_leaves(m, arguments.more, placeholder),
+        arguments.more_keywords and map_leaves(m, arguments.more_keywords, placeholder),
+    )
+    result = calls.call(m, wrapped.inner, inside, entered=Entered.FUNCTION)
+    return _through(m, result, [], traits, wrapped.how)

@@ -1,0 +1,141 @@
+"""What TensorFlow's names mean to the analysis. A name that is not listed gets the cautious
+reading: its result may be a structure, and may be one of its arguments."""
+
+from __future__ import annotations
+
+import re
+import sys
+
+from migrate.analysis.values import NO_TRAITS, Trait
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+TENSORFLOW_PACKAGES = _words(
+    "tensorflow tensorflow_core tensorflow_estimator keras tf_keras tf_slim"
+)
+
+DATA_PACKAGES = frozenset(sys.stdlib_module_names) | _words(
+    """PIL IPython absl atari_py cPickle click cloudpickle cv2 dill docopt future gym h5py imageio
+    joblib librosa matplotlib mock mpi4py mpl_toolkits networkx nltk nose numpy pandas past
+    progressbar pyDOE pylab pytest requests scipy seaborn six skimage sklearn sympy termcolor tqdm
+    yaml"""
+)
+"""These never make a tensor of their own."""
+
+ONE_NEW_TENSOR = _words(
+    """abs acos add asin atan atan2 avg_pool avg_pool2d batch_normalization batch_to_space
+    bias_add boolean_mask broadcast_to ceil cholesky clip_by_norm clip_by_value complex concat
+    constant conv1d conv2d conv2d_transpose conv3d cos cosh cumprod cumsum depthwise_conv2d det
+    diag diag_part digamma div divide einsum elu embedding_lookup erf exp expand_dims expm1 eye
+    fill floor gather gather_nd global_norm identity imag inv l2_loss l2_normalize leaky_relu
+    lgamma lin_space linspace log log1p log_sigmoid log_softmax lrn matmul matrix_inverse matvec
+    max_pool max_pool2d maximum minimum multiply negative norm normal one_hot ones pad placeholder
+    placeholder_with_default pow random_normal random_uniform range reciprocal reduce_logsumexp
+    reduce_max reduce_mean reduce_min reduce_prod reduce_std reduce_sum reduce_variance relu relu6
+    reshape resize resize_bilinear reverse roll round rsqrt scatter_nd segment_sum selu sigmoid
+    sigmoid_cross_entropy_with_logits sign sin sinh slice softmax softmax_cross_entropy_with_logits
+    softmax_cross_entropy_with_logits_v2 softplus softsign solve
+    sparse_softmax_cross_entropy_with_logits sqrt square squared_difference squeeze stack subtract
+    tan tanh tensordot tile trace transpose truediv truncated_normal uniform unsorted_segment_sum
+    where xw_plus_b zeros"""
+)
+
+MAYBE_ITS_ARGUMENT = _words(
+    """add_n cast conj convert_image_dtype convert_to_tensor dropout real saturate_cast to_double
+    to_float"""
+)
+"""One tensor, which is the argument itself where there is nothing to do."""
+
+SHARES_BUFFER = _words("cast convert_to_tensor expand_dims identity reshape squeeze stop_gradient")
+
+NO_GRADIENT = _words(
+    """argmax argmin equal greater greater_equal less less_equal not_equal ones_like rank shape
+    size stop_gradient zeros_like"""
+)
+
+SEVERAL_TENSORS = _words("dynamic_partition meshgrid moments split unstack")
+
+VARIABLE_MAKERS = _words(
+    """RefVariable ResourceVariable Variable VariableV1 get_local_variable get_variable
+    model_variable variable"""
+)
+
+SETTINGS = _words(
+    """disable_control_flow_v2 disable_eager_execution disable_resource_variables
+    disable_v2_behavior enable_control_flow_v2 enable_eager_execution enable_resource_variables
+    enable_v2_behavior set_random_seed"""
+)
+
+BODY_LOOPS = _words("foldl foldr map_fn scan vectorized_map while_loop")
+BRANCHES = _words("case cond smart_cond switch_case")
+
+IMPORTS_OPS = _words("import_graph_def import_meta_graph import_scoped_meta_graph")
+
+_GIVES_DATA = re.compile(
+    r"\.(flags|logging|gfile|app|errors|test|config|python_io|TensorShape|Dimension|DType"
+    r"|\w+Proto|\w+Options|GraphDef|Summary|FileWriter|Saver|HParams|as_dtype|executing_eagerly"
+    r"|dimension_value|constant_value|is_tensor|\w*_?initializer|initializers|int_shape|epsilon"
+    r"|floatx|image_data_format|ndim|get_value|\w+_checkpoint\w*|float\d+|int\d+)(\.|$)"
+)
+_MAKES_VARIABLES = re.compile(r"layers|slim|rnn|seq2seq|contrib|feature_column|keras(?!\.backend)")
+_QUIET_LOOP = re.compile(
+    r"dynamic_rnn|raw_rnn|dynamic_decode|\.crf|odeint|\.map_fn$|backend\.rnn$"
+    r"|keras.*\.(LSTM|GRU|SimpleRNN|RNN|ConvLSTM\w+|load_model|model_from_\w+)$"
+)
+_LOOP = re.compile(r"\.(TensorArray|expm|while_loop|scan|foldl|foldr)$")
+_BRANCH = re.compile(
+    r"keras.*\.(BatchNormalization|\w*Dropout\w*|GaussianNoise|applications\..*|switch"
+    r"|in_train_phase)$"
+)
+_SYMBOLIC = re.compile(r"keras.*\.Input$|keras\.backend\.placeholder$")
+_UNRECORDED = re.compile(
+    r"graph_editor|\.recompute_grad$|\.rev_block$|\.xla\.|\.tpu\.(rewrite|shard)"
+)
+_GRADIENTS = re.compile(
+    r"tensorflow(?:_core)?(?:\.python(?:\.ops\.(?:gradients|gradients_impl))?)?"
+    r"\.(gradients|gradients_v2|hessians|HessiansV2)$"
+)
+_KERAS_GRADIENTS = re.compile(r"keras.*\.(tensorflow_)?backend\.gradients$")
+GRADIENT_WORDS = ("gradients", "gradients_v2", "hessians", "HessiansV2")
+
+
+def canonical(name: str) -> str:
+    """One name for all spellings: without compat.v1 and compat.v2."""
+    return re.sub(r"\.compat\.v[12]\b", "", name)
+
+
+def gradient_function(name: str) -> str | None:
+    """ "gradients", "hessians" or "keras", if the name is one of the legacy calls."""
+    if match := _GRADIENTS.match(canonical(name)):
+        return "gradients" if match[1].startswith("gradients") else "hessians"
+    return "keras" if is_tensorflow(name) and _KERAS_GRADIENTS.search(name) else None
+
+
+def is_tensorflow(name: str) -> bool:
+    return name.partition(".")[0] in TENSORFLOW_PACKAGES
+
+
+def is_data_package(name: str) -> bool:
+    return name.partition(".")[0] in DATA_PACKAGES
+
+
+def gives_data(name: str) -> bool:
+    return _GIVES_DATA.search(name) is not None
+
+
+def makes_variables(name: str) -> bool:
+    return _MAKES_VARIABLES.search(name) is not None
+
+
+def traits_of(name: str) -> Trait:
+    patterns = (
+        (_QUIET_LOOP, Trait.QUIET_LOOP),
+        (_LOOP, Trait.LOOP),
+        (_BRANCH, Trait.BRANCH),
+        (_SYMBOLIC, Trait.SYMBOLIC),
+        (_UNRECORDED, Trait.UNRECORDED),
+    )
+    return next((trait for pattern, trait in patterns if pattern.search(name)), NO_TRAITS)

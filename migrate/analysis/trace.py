@@ -1,0 +1,206 @@
+"""What an abstract run leaves behind: which statement ran under which, and what it did."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from migrate.analysis.heap import UNSET, Mark, Outcome, Scope, Value
+from migrate.analysis.project import Source
+from migrate.analysis.values import Class, Function, Module, Node
+
+
+@dataclass(eq=False, slots=True)
+class Environment:
+    """A scope, and the scopes that enclose it in the text."""
+
+    scope: Scope
+    module: Module
+    parent: Environment | None = None
+    local: frozenset[str] | None = None
+    """None in a module or class body, where every assignment is local."""
+    declared_global: frozenset[str] = frozenset()
+    defines: Class | None = None
+    captured: bool = False
+
+    @property
+    def source(self) -> Source:
+        assert self.module.source is not None
+        return self.module.source
+
+    def chain(self) -> Iterator[Environment]:
+        environment: Environment | None = self
+        while environment:
+            yield environment
+            environment = environment.parent
+
+    def scope_of(self, name: str, time: int | None = None) -> Scope:
+        """The scope that reading the name looks in."""
+        for environment in self.chain():
+            if name in environment.declared_global:
+                break
+            if environment.local is None:
+                if environment.scope.get(name, time) is not UNSET:
+                    return environment.scope
+            elif name in environment.local:
+                return environment.scope
+        return self.module.scope
+
+
+class Entered(Enum):
+    """How a frame was reached from the one before it."""
+
+    DIRECTLY = auto()
+    INDIRECTLY = auto()
+    """By a callback, a property, an operator or a decorator."""
+    IMPORT = auto()
+    THREAD = auto()
+    FUNCTION = auto()
+    LOOP_BODY = auto()
+    BRANCH = auto()
+    FROM_OUTSIDE = auto()
+
+
+@dataclass(eq=False, slots=True)
+class Frame:
+    environment: Environment
+    function: Function | None
+    caller: Frame | None
+    called_in: Step | None
+    call: ast.Call | None
+    entered: Entered
+    mark: Mark
+    receiver: Value | None = None
+    exits: list[Outcome] = field(default_factory=list)
+    results: list[Value] = field(default_factory=list)
+
+    @property
+    def source(self) -> Source:
+        return self.environment.source
+
+    def chain(self) -> Iterator[Frame]:
+        frame: Frame | None = self
+        while frame:
+            yield frame
+            frame = frame.caller
+
+
+@dataclass(eq=False, slots=True)
+class Pass:
+    """One execution of a statement list."""
+
+    statements: list[ast.stmt]
+    frame: Frame
+    parent: Step | None
+    environment: Environment
+    steps: list[Step] = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    """One execution of a statement."""
+
+    statement: ast.stmt
+    index: int
+    within: Pass
+    start: int
+    graph: Value
+    end: int = 2**62
+    completed: bool = False
+
+    @property
+    def frame(self) -> Frame:
+        return self.within.frame
+
+    def chain(self) -> Iterator[Step]:
+        """This step, then the statements and calls that it runs under."""
+        step: Step | None = self
+        while step:
+            yield step
+            step = step.within.parent
+
+
+class Place(NamedTuple):
+    source: Source
+    node: ast.expr | ast.stmt
+
+
+class Switch(Enum):
+    RESOURCE_VARIABLES = "enable_resource_variables"
+    CONTROL_FLOW_V2 = "enable_control_flow_v2"
+
+
+class Collected(NamedTuple):
+    key: str
+    graph: Value
+    value: Value
+
+
+@dataclass(eq=False)
+class Run:
+    """One program: a script, or a call from outside the project."""
+
+    entry: Source
+    outside_function: ast.AST | None = None
+    has_unknown_inputs: bool = False
+    sources: list[Source] = field(default_factory=list)
+    top_level: dict[Source, list[Step]] = field(default_factory=dict)
+    variables: list[Node] = field(default_factory=list)
+    collected: list[Collected] = field(default_factory=list)
+    settings: list[tuple[str, Step]] = field(default_factory=list)
+    """Calls such as disable_v2_behavior, in order."""
+    first_control_flow: Step | None = None
+    keywords_seen: set[str] = field(default_factory=set)
+    looked_up: list[tuple[str, Place]] = field(default_factory=list)
+    ref_semantics: list[tuple[str, Place]] = field(default_factory=list)
+    """Code that would behave differently with resource variables."""
+    inspected: list[tuple[Node, Place]] = field(default_factory=list)
+    patched: Place | None = None
+    gave_up: str | None = None
+    calls: list[GradientCall] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class GradientCall:
+    """One execution of a call to tf.gradients or tf.hessians."""
+
+    name: str
+    parameters: tuple[str, ...]
+    place: Place
+    run: Run
+    step: Step | None
+    frame: Frame
+    environment: Environment
+    time: int
+    graph: Value
+    arguments: dict[str, Value]
+    evaluated: dict[ast.expr, tuple[int, int]]
+    """When each argument expression began and ended."""
+    targets: tuple[Node, ...]
+    sources: tuple[Node, ...]
+    variables_so_far: int
+    is_direct: bool
+    """The call expression names the function itself, and nothing else."""
+
+
+class Trace:
+    """What all runs together have shown."""
+
+    def __init__(self) -> None:
+        self.calls: list[GradientCall] = []
+        self.steps: dict[ast.stmt, list[Step]] = defaultdict(list)
+        self.frames: dict[ast.AST, list[Frame]] = defaultdict(list)
+        self.callees: dict[ast.Call, set[ast.AST | None]] = defaultdict(set)
+        """None stands for a callee that is not a function of the project."""
+        self.passed: dict[tuple[ast.AST, str], set[str]] = defaultdict(set)
+        """The sorts of value that each parameter was given."""
+        self.made: dict[ast.AST, Value] = {}
+        """What each def and class statement last gave."""
+        self.unresolved_methods: set[str] = set()
+        self.looks_up_code = False
+        """Some run finds functions by a name that is only known at run time."""
+        self.abandoned: list[Run] = []

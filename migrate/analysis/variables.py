@@ -1,0 +1,159 @@
+"""Variables: those that the program makes by name, and those that layers make for it."""
+
+from __future__ import annotations
+
+from migrate.analysis.heap import Value
+from migrate.analysis.machine import Machine
+from migrate.analysis.trace import Collected
+from migrate.analysis.values import (
+    ANY_TEXT,
+    NO_TRAITS,
+    NONE,
+    Arguments,
+    Const,
+    Kind,
+    Node,
+    Trait,
+    candidates,
+    leaves,
+    text_of,
+)
+
+TRAINABLE = "trainable_variables"
+REGULARIZATION = "regularization_losses"
+# Layers apply these to the variable in the open. Others go through get_variable, which on
+# TF 1.15 builds the penalty where no tape sees it.
+_LAYER_REGULARIZERS = {"kernel_regularizer", "bias_regularizer", "activity_regularizer"}
+_ASSIGNMENTS = ("assign", "scatter_")
+
+
+def create(m: Machine, name: str, trainable: bool | None, traits: Trait = NO_TRAITS) -> Node:
+    node = m.node(Kind.VARIABLE, label=name)
+    node.traits = traits | node.traits & (Trait.CACHED | Trait.CACHED_BY_LOOP | Trait.RESOURCE)
+    node.trainable = trainable
+    m.run.variables.append(node)
+    regularizers = {word for word in m.run.keywords_seen if word.endswith("regularizer")}
+    if regularizers and trainable is not False:
+        hidden = Trait.REGULARIZER if regularizers - _LAYER_REGULARIZERS else NO_TRAITS
+        penalty = m.node(Kind.TENSOR, [node], hidden)
+        m.run.collected.append(Collected(REGULARIZATION, node.graph, penalty))
+    return node
+
+
+def declare(m: Machine, function: str, arguments: Arguments) -> Node:
+    """tf.Variable, tf.get_variable and their kin."""
+    by_name = function not in ("Variable", "ResourceVariable", "RefVariable", "VariableV1")
+    by_name &= function != "variable"
+    flag = arguments.get(5 if by_name else 1, "trainable") or NONE
+    trainable = flag.value is not False if isinstance(flag, Const) else None
+    given_name = arguments.get(0 if by_name else None, "name")
+    name = text_of(given_name) if given_name else "Variable"
+    traits = scope_traits(arguments) | (Trait.RESOURCE if "Resource" in function else NO_TRAITS)
+    traits |= Trait.SHARED if by_name else NO_TRAITS
+    node = create(m, name.rpartition("/")[2], trainable, traits)
+    for key in leaves([arguments.keywords.get("collections", NONE)]):
+        if key != NONE:
+            m.run.collected.append(Collected(collection_key(key), node.graph, node))
+    if by_name and "custom_getter" in m.run.keywords_seen:
+        return m.node(Kind.TENSOR, [], Trait.UNSEEN, [node], "a custom_getter")
+    return node
+
+
+def scope_traits(arguments: Arguments) -> Trait:
+    cached = arguments.keywords.get("caching_device", NONE) != NONE
+    resource = arguments.keywords.get("use_resource") == Const(True)
+    return (Trait.CACHED if cached else NO_TRAITS) | (Trait.RESOURCE if resource else NO_TRAITS)
+
+
+def collection_key(value: Value) -> str:
+    name: str = getattr(value, "name", "")
+    if ".GraphKeys." not in name:
+        return text_of(value)
+    key = name.rpartition(".")[2].lower()
+    return {"global_variables": "variables"}.get(key, key)
+
+
+def made_by_layer(m: Machine) -> list[Node]:
+    """Stand-ins for the weights and the statistics that a layer may make."""
+    return [create(m, ANY_TEXT, trainable, Trait.SHARED) for trainable in (True, False)]
+
+
+def implied(m: Machine, holder: Node) -> list[Node]:
+    """The variables of an object that is being called, which may make them now."""
+    parts = _parts(holder)
+    unbuilt = [part for part in parts if not part.owned and part.kind is not Kind.VARIABLE]
+    if unbuilt:
+        made = tuple(made_by_layer(m))
+        for part in unbuilt:
+            part.owned = made
+    return _variables(parts)
+
+
+def _parts(holder: Node) -> list[Node]:
+    """An object, and the objects and variables that it holds."""
+    found = dict.fromkeys(candidates(holder))
+    pending = list(found)
+    while pending:
+        node = pending.pop()
+        inner = [*(node.memory.parts if node.memory else ())]
+        if Trait.INNER in node.traits:
+            inner += candidates(node.inputs[0])
+        elif node.kind is Kind.OBJECT:
+            inner += [
+                n for other in node.inputs for n in candidates(other) if n.kind is Kind.OBJECT
+            ]
+        new = [other for other in inner if other not in found]
+        found |= dict.fromkeys(new)
+        pending += new
+    return list(found)
+
+
+def _variables(parts: list[Node]) -> list[Node]:
+    found = (n for part in parts for n in (part, *part.owned) if n.kind is Kind.VARIABLE)
+    return list(dict.fromkeys(found))
+
+
+def owned_by(holder: Node, trainable_only: bool) -> list[Node]:
+    return [n for n in _variables(_parts(holder)) if not trainable_only or n.trainable is not False]
+
+
+def as_trainable(m: Machine, variable: Node) -> Node:
+    """The variable as a list of trainable variables gives it: if it is there, it is trainable."""
+    if variable.trainable:
+        return variable
+    listed = m.one_of([variable])
+    listed.trainable = True
+    return listed
+
+
+def twins(variable: Node, others: list[Node]) -> list[Node]:
+    """The variables that asking by name, with reuse, may have made this one the same as."""
+    if Trait.SHARED not in variable.traits:
+        return []
+    return [
+        other
+        for other in others
+        if Trait.SHARED in other.traits
+        and (other.label == variable.label or ANY_TEXT in other.label + variable.label)
+        and other.trainable in (variable.trainable, None)
+    ]
+
+
+def is_variable(value: Value) -> bool:
+    return isinstance(value, Node) and any(n.kind is Kind.VARIABLE for n in candidates(value))
+
+
+def call_method(m: Machine, node: Node, name: str, arguments: Arguments) -> Value | None:
+    if name in ("add_weight", "add_variable"):
+        variable = declare(m, "Variable", Arguments(keywords=arguments.keywords))
+        node.owned += (variable,)
+        return variable
+    if name.startswith(_ASSIGNMENTS):
+        return assign(m, node)
+    if name in ("value", "read_value", "initialized_value") and is_variable(node):
+        return m.node(Kind.TENSOR, [node], Trait.READ)
+    return None
+
+
+def assign(m: Machine, variable: Value) -> Node:
+    return m.node(Kind.TENSOR, [variable], Trait.UPDATE | Trait.ASSIGNED)

@@ -1,0 +1,95 @@
+"""The `retape` command line. It imports little, so that --help is quick."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from equivalence.options import HarnessError, add_run_options
+
+from migrate.errors import RetapeError
+
+_EXIT_STATUS = "exit status: 0 nothing is left to do; 1 work remains, or no match; 2 error"
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="retape",
+        description="Move TensorFlow code from tf.gradients to tf.GradientTape, and prove it.",
+        epilog=_EXIT_STATUS,
+    )
+    commands = parser.add_subparsers(dest="name", required=True, metavar="COMMAND")
+    migrate = commands.add_parser(
+        "migrate",
+        help="rewrite legacy calls into tapes",
+        usage="%(prog)s [options] PATH... [-- CMD...]",
+        description="Show the rewrite as a diff, or apply it. With CMD, keep what running it proves.",
+        epilog=_EXIT_STATUS,
+    )
+    migrate.add_argument(
+        "paths", nargs="+", type=Path, metavar="PATH", help="folders, .py or .ipynb files"
+    )
+    migrate.add_argument("--write", action="store_true", help="apply the changes in place")
+    migrate.add_argument(
+        "--out", type=Path, metavar="DIR", help="apply them to a copy in DIR instead"
+    )
+    verify = commands.add_parser(
+        "verify",
+        help="run a command on both versions and compare the gradients",
+        usage="%(prog)s [options] OLD [NEW] -- CMD...",
+        description="Run CMD in scratch copies of OLD and NEW, and compare each gradient.",
+        epilog=_EXIT_STATUS,
+    )
+    verify.add_argument("old", type=Path, metavar="OLD", help="the original folder")
+    verify.add_argument("new", type=Path, nargs="?", metavar="NEW", help="default: OLD, migrated")
+    for command in (migrate, verify):
+        command.add_argument(
+            "--unsafe", action="store_true", help="include rewrites that need proof"
+        )
+        add_run_options(command)
+    explain = commands.add_parser("explain", help="say what a code means, with a recipe")
+    explain.add_argument(
+        "code", nargs="?", metavar="CODE", help="such as RT201; default: list them"
+    )
+    return parser
+
+
+def _run(words: list[str]) -> int:
+    end = words.index("--") if "--" in words else len(words)
+    arguments = _parser().parse_args(words[:end])
+    arguments.command = words[end + 1 :] if "--" in words else None
+    if arguments.name == "explain":
+        from migrate import diagnostics
+
+        print(diagnostics.explain(arguments.code) if arguments.code else diagnostics.catalogue())
+        return 0
+    from migrate import commands
+
+    return (
+        commands.migrate(arguments) if arguments.name == "migrate" else commands.verify(arguments)
+    )
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        return _run(list(sys.argv[1:] if argv is None else argv))
+    except (RetapeError, HarnessError) as error:
+        problem = str(error)
+    except KeyboardInterrupt:
+        print("retape: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # as in `retape migrate . | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except Exception as error:
+        if os.environ.get("RETAPE_DEBUG"):
+            raise
+        problem = (
+            f"internal error, which is a fault in retape ({type(error).__name__}: {error})."
+            " Set RETAPE_DEBUG=1 to see where."
+        )
+    print(f"retape: {problem}", file=sys.stderr)
+    return 2

@@ -1,0 +1,175 @@
+"""From a project to its migrated files: analyse, plan, edit, and check our own work."""
+
+from __future__ import annotations
+
+import ast
+import warnings
+from collections.abc import Collection
+from pathlib import Path
+
+from migrate.analysis.entries import Site, analyse
+from migrate.analysis.project import Project, Source
+from migrate.plan.planner import Planner
+from migrate.plan.records import Edit, Finding, Plan
+from migrate.report.model import Message, Migration, Outcome, SiteResult, SwitchResult
+from migrate.source.document import Location, last_line
+from migrate.source.write import FileChange
+
+
+class Migrator:
+    """Analyses once, then plans for any choice of sites."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.analysis = analyse(project)
+        self.planner = Planner(self.analysis)
+        self._faults: dict[Site, Finding] = {}
+
+    def migrate(self, unsafe: bool = False, only: Collection[Location] | None = None) -> Migration:
+        while True:
+            sites = [site for site in self.analysis.sites if site not in self._faults]
+            widest = self.planner.plan(sites, assume=True)
+            safe = self.planner.plan(sites, assume=False) if widest.assumptions else widest
+            chosen = widest if unsafe else safe
+            if only is not None:
+                chosen = self.planner.plan([s for s in sites if _locate(s) in only], assume=unsafe)
+            contents, faults = self._edit(chosen)
+            if not faults and only is None:
+                faults = self._second_run(chosen, contents, unsafe)
+            if not faults:
+                break
+            self._blame(chosen, faults)
+        return Migration(
+            tuple(self._result(site, widest, safe, chosen) for site in self.analysis.sites),
+            tuple(
+                FileChange(s.path, s.raw, contents[s.path])
+                for s in sorted(chosen.edits, key=lambda s: s.path)
+            ),
+            tuple(
+                SwitchResult(
+                    added.switch.value, added.place.source.document.locate(added.place.node)
+                )
+                for added in chosen.switches
+            ),
+            tuple(self._unreadable()),
+        )
+
+    def _edit(self, plan: Plan) -> tuple[dict[Path, bytes], dict[Path, str]]:
+        contents, faults = {}, {}
+        for source, edits in plan.edits.items():
+            try:
+                contents[source.path] = _edited(source, edits)
+            except Exception as error:  # a fault of ours must cost one file, not the run
+                faults[source.path] = f"the rewritten file fails its check ({error})"
+        return contents, faults
+
+    def _second_run(self, plan: Plan, contents: dict[Path, bytes], unsafe: bool) -> dict[Path, str]:
+        """The files that running again would change."""
+        left = set(self.analysis.sites) - plan.rewritten - self._faults.keys()
+        if not any(
+            source.path in contents
+            for site in left
+            if not self.planner.is_hopeless(site)
+            for call in site.executions
+            for source in call.run.sources
+        ):
+            return {}
+        analysis = analyse(self.project.with_contents(contents))
+        again = Planner(analysis).plan(analysis.sites, assume=unsafe)
+        faulty = {site.source.path for site in self._faults}
+        touched = {
+            s.path
+            for site in again.rewritten
+            if site.source.path not in faulty
+            for c in site.executions
+            for s in c.run.sources
+        }
+        return dict.fromkeys(touched & contents.keys(), "a second run would change more")
+
+    def _blame(self, plan: Plan, faults: dict[Path, str]) -> None:
+        for path, cause in faults.items():
+            own = [site for site in plan.rewritten if site.source.path == path]
+            for site in (
+                own
+                or [
+                    site
+                    for site in plan.rewritten
+                    if any(source.path == path for c in site.executions for source in c.run.sources)
+                ]
+                or list(plan.rewritten)
+            ):
+                self._faults[site] = Finding("RT221", cause)
+
+    def _result(self, site: Site, widest: Plan, safe: Plan, chosen: Plan) -> SiteResult:
+        reasons: list[Finding] = []
+        if site in self._faults:
+            outcome, reasons = Outcome.MANUAL, [self._faults[site]]
+        elif site in safe.rewritten:
+            outcome = Outcome.REWRITTEN
+        elif site in widest.rewritten:
+            outcome = Outcome.NEEDS_PROOF
+            depends = Finding(
+                "RT108", "it can only be rewritten along with a call that needs proof"
+            )
+            reasons = widest.assumptions.get(site) or safe.assumptions.get(site) or [depends]
+        else:
+            outcome, reasons = Outcome.MANUAL, [widest.refusals[site]]
+        location = _locate(site)
+        return SiteResult(
+            location,
+            location.line + last_line(site.call) - site.call.lineno,
+            ast.unparse(site.call),
+            outcome,
+            site in chosen.rewritten,
+            tuple(map(_message, reasons)),
+            tuple(map(_message, chosen.notes.get(site, []))),
+        )
+
+    def _unreadable(self) -> list[Message]:
+        tree = self.project.tree
+        return [
+            Message(problem.code, problem.cause, Location(path, problem.line, 1, problem.cell))
+            for path, source in self.project.sources.items()
+            if path in tree.selected and (problem := source.problem_of_note(path in tree.named))
+        ]
+
+
+def _locate(site: Site) -> Location:
+    return site.source.document.locate(site.call)
+
+
+def _message(finding: Finding) -> Message:
+    place = finding.place
+    return Message(
+        finding.code, finding.message, place and place.source.document.locate(place.node)
+    )
+
+
+def _edited(source: Source, edits: list[Edit]) -> bytes:
+    from migrate.edit.apply import apply  # LibCST is slow to import
+
+    raw = apply(source.document, edits)
+    result = Source(source.path, raw)
+    if result.parsed is None:
+        raise ValueError(result.problem)
+    if _compiles(source.document.tree) and not _compiles(result.document.tree):
+        raise ValueError("it does not compile")
+    if _multiline_strings(source) - _multiline_strings(result):
+        raise ValueError("a string would change")
+    return raw
+
+
+def _compiles(tree: ast.Module) -> bool:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            compile(tree, "<migrated>", "exec", dont_inherit=True)
+        except (SyntaxError, ValueError, RecursionError):
+            return False
+    return True
+
+
+def _multiline_strings(source: Source) -> set[object]:
+    index = source.index
+    found = (node for node in index.strings if last_line(node) > node.lineno)
+    return {node.value for node in found if not isinstance(index.parent[node], ast.Expr)}

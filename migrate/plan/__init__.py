@@ -1,0 +1,1 @@
+"""Where each tape opens, what it watches, and how it reaches the call."""

@@ -1,0 +1,118 @@
+"""The ops between the sources and the targets of one execution of a call."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from migrate.analysis import variables
+from migrate.analysis.trace import GradientCall, Place, Step
+from migrate.analysis.values import NO_TRAITS, Node, Trait, aliases, ancestors
+
+
+@dataclass(eq=False)
+class Flow:
+    call: GradientCall
+    behind: dict[Node, None]
+    """The targets and everything that they are computed from."""
+    sources: dict[Node, None] = field(default_factory=dict)
+    """The sources, and every node that one of them may be."""
+    twins: dict[Node, list[Node]] = field(default_factory=dict)
+    path: dict[Node, None] = field(default_factory=dict)
+    """Every op that the tape must record."""
+    uses: dict[Node, list[Node]] = field(default_factory=lambda: defaultdict(list))
+    """For each of `sources`, the first ops on its paths."""
+
+    @cached_property
+    def traits(self) -> Trait:
+        return traits_of(self.path)
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return list({node.step: None for node in self.path if node.step})
+
+    def first_with(self, traits: Trait) -> Node | None:
+        found = (node for node in self.path if node.traits & traits)
+        return min(found, key=lambda node: node.time) if self.traits & traits else None
+
+
+def traits_of(nodes: Iterable[Node]) -> Trait:
+    total = NO_TRAITS
+    for traits in {node.traits for node in nodes}:
+        total |= traits
+    return total
+
+
+def place_of(node: Node) -> Place | None:
+    return Place(node.source, node.at) if node.at else None
+
+
+def follow(call: GradientCall) -> Flow:
+    flow = Flow(call, ancestors(call.targets))
+    consumers = _consumers(flow.behind)
+    made = call.run.variables[: call.variables_so_far]
+    reusable = [v for v in made if v in flow.behind] if "reuse" in call.run.keywords_seen else []
+    # A name that holds x or f(x) is the source in one case or the other, never in both. So the
+    # ops from x to f(x) are on no path, unless the target is reached around the name.
+    chosen = [root for root in call.sources if len(root.may_be) > 1 and not root.is_op]
+    chosen = [root for root in chosen if root in flow.behind and not variables.is_variable(root)]
+    for root in chosen:
+        _spread(flow, [root], _consumers(ancestors(call.targets, stop=root), root), reusable)
+    _spread(flow, [root for root in call.sources if root not in chosen], consumers, reusable)
+    return flow
+
+
+def _consumers(nodes: Iterable[Node], stop: Node | None = None) -> dict[Node, list[Node]]:
+    consumers: dict[Node, list[Node]] = defaultdict(list)
+    for node in nodes:
+        for other in () if node is stop else node.inputs:
+            consumers[other].append(node)
+    return consumers
+
+
+def _spread(
+    flow: Flow, roots: list[Node], consumers: dict[Node, list[Node]], reusable: list[Node]
+) -> None:
+    same = dict.fromkeys(aliases(roots))
+    others = [variable for variable in reusable if variable not in same]
+    for node in list(same) if others else ():
+        if twins := variables.twins(node, others):
+            flow.twins[node] = twins
+            same |= dict.fromkeys(twins)
+    flow.sources |= same
+    taken = defaultdict(set)  # of a list that is only a source through some of its items
+    for node in same:
+        for other in node.may_be:
+            taken[other].add(node.index)
+    pending: list[Node] = []
+    for source in same:
+        indexes = {None} if source in roots else taken[source]
+        seen = {
+            node
+            for node in consumers.get(source, ())
+            if (node in same and source in node.may_be)
+            or (
+                node.index is not None
+                and source in node.may_be
+                and not {None, node.index} & indexes
+            )
+        }
+        reached = [node for node in consumers.get(source, ()) if node not in seen]
+        while reached:
+            node = reached.pop()
+            if node.is_op:
+                flow.uses[source].append(node)
+                pending.append(node)
+            elif node not in seen:
+                seen.add(node)
+                reached += consumers.get(node, ())
+    visited = set(pending)
+    while pending:
+        node = pending.pop()
+        if node.is_op:
+            flow.path[node] = None
+        fresh = [other for other in consumers.get(node, ()) if other not in visited]
+        visited.update(fresh)
+        pending += fresh

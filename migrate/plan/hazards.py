@@ -1,0 +1,167 @@
+"""What on a path would make a tape differ from tf.gradients, wherever the tape is opened."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+
+from migrate.analysis.entries import Analysis
+from migrate.analysis.trace import GradientCall, Place
+from migrate.analysis.values import (
+    ANY_TEXT,
+    CONTROL_FLOW,
+    Kind,
+    Node,
+    Trait,
+    aliases,
+    ancestors,
+    text_of,
+)
+from migrate.plan.flow import Flow, place_of, traits_of
+from migrate.plan.records import Finding, Refusal
+from migrate.plan.runtime import may_be_tf1
+
+_ON_THE_PATH = (
+    (Trait.OVERRIDE, "RT201", "an op on the path is made under a gradient override"),
+    (Trait.UNRECORDED, "RT202", "an op on the path is made where no tape records"),
+    (Trait.LAZY, "RT205", "part of the forward pass runs lazily, in a generator or an iterator"),
+    (Trait.NO_BACKPROP, "RT206", "a loop on the path has back_prop=False"),
+)
+_LOOPS = Trait.LOOP | Trait.QUIET_LOOP
+
+
+def refuse(analysis: Analysis, flow: Flow) -> None:
+    """Raise if no tape gives this call's result."""
+    call = flow.call
+    if call.name == "keras":
+        raise Refusal("RT204", "K.gradients works on symbolic Keras tensors")
+    if not call.is_direct or analysis.trace.callees[call.place.node] != {call.place.node}:  # type: ignore[index]
+        raise Refusal("RT216", "the function that is called here is only known at run time")
+    if call.run.patched:
+        raise Refusal("RT216", "the program replaces tf.gradients", call.run.patched)
+    everything = [*flow.behind, *flow.sources]
+    for trait, code, message in (
+        (Trait.SYMBOLIC, "RT204", "the gradient is taken of symbolic Keras tensors"),
+        (Trait.BY_NAME, "RT203", "a tensor is imported or looked up by name"),
+    ):
+        if found := next((node for node in everything if trait in node.traits), None):
+            raise Refusal(code, message, place_of(found))
+    if not call.targets or not call.sources:
+        raise Refusal("RT215", f"the {'source' if call.targets else 'target'} is not a tensor")
+    for trait, code, message in _ON_THE_PATH:
+        if found := flow.first_with(trait):
+            raise Refusal(code, message, place_of(found))
+    if (found := flow.first_with(Trait.REGULARIZER)) and may_be_tf1(analysis.project, call.run):
+        raise Refusal("RT208", "a regularizer= penalty is part of the target", place_of(found))
+    for source in flow.sources:
+        if Trait.CACHED in source.traits and source.kind is Kind.VARIABLE and flow.uses[source]:
+            raise Refusal("RT207", "a source variable has a caching_device", place_of(source))
+        if Trait.INNER in source.traits:
+            message = f"the source is `.{source.label}` of an object whose code is not in sight"
+            raise Refusal("RT212", message, place_of(source))
+    _refuse_backward_names(analysis, call)
+
+
+def _refuse_backward_names(analysis: Analysis, call: GradientCall) -> None:
+    scope = text_of(call.arguments.get("name")).strip(ANY_TEXT)
+    pattern = re.compile(rf"(^|/)(gradients|{re.escape(scope or 'gradients')})(_\d+)?/|_grad/")
+    for name, place in call.run.looked_up:
+        if pattern.search(name):
+            raise Refusal("RT211", "an op of the backward pass is looked up by name", place)
+    for node, place in call.run.inspected:
+        if any(other.gradient is call for same in aliases([node]) for other in same.inputs):
+            raise Refusal("RT211", "the ops behind the result are inspected", place)
+    source = call.place.source
+    for text in source.index.strings if scope else ():
+        if text.value == scope and isinstance(source.index.parent[text], ast.Compare):
+            message = f"the name {scope!r} is matched against the names of ops"
+            raise Refusal("RT211", message, Place(source, text))
+
+
+def refuse_higher_order(
+    analysis: Analysis,
+    flow: Flow,
+    flow_of: Callable[[GradientCall], Flow],
+    is_migrated: Callable[[GradientCall], bool],
+) -> Trait:
+    """Check the gradients that this call differentiates again; return the control flow met."""
+    met = flow.traits & CONTROL_FLOW
+    is_tf1 = may_be_tf1(analysis.project, flow.call.run)
+    for node in flow.path:
+        inner = node.gradient
+        if inner is None and Trait.LEGACY not in node.traits:
+            continue
+        if inner and inner.name == "hessians":
+            raise Refusal("RT209", "a Hessian is differentiated again", place_of(node))
+        crossed = traits_of(_crossed(flow_of(inner), flow_of) if inner else ancestors([node]))
+        if crossed & (CONTROL_FLOW | Trait.FUNCTION | Trait.UNRECORDED | Trait.UNSEEN):
+            if not (inner and is_migrated(inner)):
+                message = "the path crosses a symbolic gradient of a loop, branch or function"
+                raise Refusal("RT210", message, place_of(node))
+            third = any(other.gradient for other in flow_of(inner).path)
+            if is_tf1 and (crossed & _LOOPS or (third and crossed & Trait.BRANCH)):
+                message = "a higher derivative goes through control flow"
+                raise Refusal("RT209", message, place_of(node))
+        met |= crossed & CONTROL_FLOW
+    if flow.call.name == "hessians" and met:
+        raise Refusal("RT209", "the Hessian goes through control flow")
+    return met
+
+
+def _crossed(flow: Flow, flow_of: Callable[[GradientCall], Flow]) -> Iterator[Node]:
+    seen, pending = {flow}, [flow]
+    while pending:
+        for node in pending.pop().path:
+            yield node
+            if node.gradient and (inner := flow_of(node.gradient)) not in seen:
+                seen.add(inner)
+                pending.append(inner)
+
+
+def outside_inputs(flow: Flow) -> list[Node]:
+    """What outside code supplies to the target, and could have computed from a source."""
+    born = [0 if n.foreign_since is not None else n.time for n in flow.sources if n.is_op]
+    outside_sources = [node for node in flow.sources if node.foreign_since is not None]
+    oldest = min(born, default=0)
+    return [
+        node
+        for node in flow.behind
+        if node.foreign_since is not None
+        and node.foreign_since >= oldest
+        and (node not in flow.sources or _stands_for_several(flow, node, outside_sources))
+    ]
+
+
+def _stands_for_several(flow: Flow, node: Node, outside_sources: list[Node]) -> bool:
+    """One outside source may derive from another, unless it is the only one."""
+    others = (other for other in outside_sources if other is not node)
+    return any(other not in node.inputs and other in flow.call.sources for other in others)
+
+
+def is_built_outside(flow: Flow) -> bool:
+    """Whether the forward pass itself comes from a caller that is not in sight."""
+    inputs = outside_inputs(flow)
+    is_finished = any(re.search("loss|cost", node.label) and not node.owned for node in inputs)
+    return bool(inputs) and (not flow.path or is_finished)
+
+
+def assumptions(analysis: Analysis, flow: Flow) -> Iterator[Finding]:
+    """What must hold, and cannot be shown, for a tape to give this call's result."""
+    call = flow.call
+    inputs = outside_inputs(flow)
+    if inputs and not is_built_outside(flow):
+        names = ", ".join(f"`{label}`" for label in sorted({node.label for node in inputs})[:4])
+        yield Finding("RT101", f"assumes that no outside caller derives {names} from the source")
+    if unseen := flow.first_with(Trait.UNSEEN):
+        message = f"assumes that `{unseen.label}` makes only ops that a tape records"
+        yield Finding("RT103", message, place_of(unseen))
+    if not may_be_tf1(analysis.project, call.run):
+        return
+    for source in flow.sources:
+        if source.foreign_since is not None and source.kind is Kind.UNKNOWN:
+            message = f"assumes that no outside caller passes a ref variable as `{source.label}`"
+            yield Finding("RT106", message)
+    for name, place in call.run.looked_up:
+        if re.search(r"_\d+(:\d+)?$", name) and place.source is call.place.source:
+            yield Finding("RT107", f"assumes that the op {name!r} keeps its number", place)

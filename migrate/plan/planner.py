@@ -1,0 +1,262 @@
+"""Plan the rewrite of a set of sites together, leaving out those that turn out not to work."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+
+from migrate.analysis.entries import Analysis, Site
+from migrate.analysis.project import Source
+from migrate.analysis.trace import GradientCall, Run, Step, Switch
+from migrate.analysis.values import CONTROL_FLOW, Kind, Trait, ancestors
+from migrate.plan import arguments, grouping, hazards, routes, switches, watches
+from migrate.plan.blocks import Writer
+from migrate.plan.carrying import Carrier
+from migrate.plan.flow import Flow, follow
+from migrate.plan.names import Names
+from migrate.plan.records import Finding, Plan, Refusal
+from migrate.plan.runtime import may_be_tf1
+from migrate.plan.tapes import Form, Replan, Setbacks, Tape, Use
+
+
+class Planner:
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis
+        self._flows: dict[GradientCall, Flow] = {}
+        self.validity: watches.Validity = {}
+        self._hopeless: dict[Site, Finding] = {}
+        for site in analysis.sites:
+            try:
+                self._screen(site)
+            except Refusal as refusal:
+                self._hopeless[site] = refusal.finding
+
+    def flow(self, call: GradientCall) -> Flow:
+        if call not in self._flows:
+            self._flows[call] = follow(call)
+        return self._flows[call]
+
+    def is_hopeless(self, site: Site) -> bool:
+        return site in self._hopeless
+
+    def _screen(self, site: Site) -> None:
+        """Raise for the obstacles that do not depend on what else is rewritten."""
+        for run in self.analysis.trace.abandoned:
+            if site.source in run.sources:
+                raise Refusal(
+                    "RT217", f"{run.entry.path.name} could not be followed: {run.gave_up}"
+                )
+        if not site.executions:
+            raise Refusal("RT217", "no way to reach this call was found")
+        for call in site.executions:
+            hazards.refuse(self.analysis, self.flow(call))
+        arguments.refuse(site)
+
+    def plan(self, sites: Iterable[Site], assume: bool) -> Plan:
+        """Without `assume`, a site that rests on an assumption is left out too."""
+        refusals = dict(self._hopeless)
+        assumptions: dict[Site, list[Finding]] = {}
+        active = [site for site in sites if site not in refusals]
+        earlier: dict[GradientCall, list[Step]] = defaultdict(list)
+        not_kept: set[Site] = set()
+        while True:
+            attempt = _Attempt(self, active, earlier, not_kept, assume)
+            with suppress(Replan):
+                plan = attempt.run()
+                plan.rewritten, plan.refusals = frozenset(active), refusals
+                plan.assumptions = assumptions | plan.assumptions
+                return plan
+            refusals |= {site: error.finding for site, error in attempt.setbacks.refused.items()}
+            assumptions |= {} if assume else attempt.plan.assumptions
+            active = [site for site in active if site not in refusals and site not in assumptions]
+
+
+class _Attempt:
+    def __init__(
+        self,
+        planner: Planner,
+        sites: list[Site],
+        earlier: dict[GradientCall, list[Step]],
+        not_kept: set[Site],
+        assume: bool,
+    ) -> None:
+        self.planner, self.analysis = planner, planner.analysis
+        self.earlier, self.not_kept, self.assume = earlier, not_kept, assume
+        self.plan, self.setbacks = Plan(), Setbacks()
+        self.names = Names(self.plan)
+        self.control_flow: dict[Use, Trait] = {}
+        self.uses = {
+            site: [
+                Use(site, planner.flow(call), planner.flow(call).steps + earlier[call])
+                for call in site.executions
+            ]
+            for site in sites
+        }
+
+    def run(self) -> Plan:
+        self._judge_paths()
+        self._checkpoint()
+        routes.choose(self.analysis, self.uses, self.not_kept, self.setbacks)
+        self._checkpoint()
+        tapes = grouping.group(self.analysis, self.uses, self.not_kept, self.setbacks)
+        self._checkpoint()
+        for tape in tapes:
+            self._watch(tape)
+        self._checkpoint()
+        wanted = self._want_switches(tapes)
+        self._checkpoint()
+        switches.add(self.plan, self.names, wanted)
+        self._write(tapes, {run for run, switch in wanted if switch is Switch.RESOURCE_VARIABLES})
+        self._checkpoint()
+        return self.plan
+
+    def _checkpoint(self) -> None:
+        self.setbacks.changed |= bool(self.plan.assumptions) and not self.assume
+        self.setbacks.check()
+
+    def _all_uses(self) -> list[Use]:
+        return [use for own in self.uses.values() for use in own]
+
+    def _judge_paths(self) -> None:
+        migrated = {site.call for site in self.uses}
+        for use in self._all_uses():
+            try:
+                self.control_flow[use] = hazards.refuse_higher_order(
+                    self.analysis, use.flow, self.planner.flow, lambda c: c.place.node in migrated
+                )
+            except Refusal as refusal:
+                self.setbacks.refuse([use.site], refusal)
+            for finding in hazards.assumptions(self.analysis, use.flow):
+                self.plan.assume(use.site, finding)
+
+    def _watch(self, tape: Tape) -> None:
+        for use in tape.uses:
+            try:
+                watches.add_watches(self.analysis, tape, use, self.planner.validity)
+            except watches.StartEarlier as wish:
+                self.setbacks.changed = True
+                if wish.step in use.recorded:
+                    self.setbacks.refuse(
+                        [use.site], Refusal("RT212", "the source is made too early to watch")
+                    )
+                self.earlier[use.flow.call].append(wish.step)
+            except Refusal as refusal:
+                self._refuse([use], refusal)
+
+    def _refuse(self, uses: list[Use], refusal: Refusal) -> None:
+        if any(use.form is Form.KEPT for use in uses):
+            grouping.give_up_keeping(uses, self.not_kept, self.setbacks)
+        else:
+            self.setbacks.refuse([use.site for use in uses], refusal)
+
+    def _want_switches(self, tapes: list[Tape]) -> list[tuple[Run, Switch]]:
+        for tape in tapes:
+            if tape.watches_variables or len(tape.sites) > 1:
+                for use in tape.uses:
+                    self.control_flow[use] |= _recorded_control_flow(tape, use)
+        project = self.analysis.project
+        wanted: dict[tuple[Run, Switch], None] = {}
+        for use in self._all_uses():
+            run = use.flow.call.run
+            try:
+                for switch in switches.needed(project, use.flow, self.control_flow[use]):
+                    self._require_selected(switches.position(run, switch)[0])
+                    wanted[run, switch] = None
+                    for finding in switches.assumptions(project, use.flow, switch):
+                        self.plan.assume(use.site, finding)
+            except Refusal as refusal:
+                self.setbacks.refuse([use.site], refusal)
+        return list(wanted)
+
+    def _require_selected(self, source: Source) -> None:
+        if source.path not in self.analysis.project.tree.selected:
+            name = source.path.relative_to(self.analysis.project.tree.root)
+            raise Refusal("RT219", f"{name} has to change too, and is not among the given paths")
+
+    def _write(self, tapes: list[Tape], switched: set[Run]) -> None:
+        project = self.analysis.project
+        carrier = Carrier(self.analysis, self.plan, self.names)
+        carried = [(use.site, use.hops) for use in self._all_uses() if use.form is Form.PASSED]
+        carried += [(s, w.carried_by) for t in tapes for w in t.inner_watches for s in t.sites]
+        carrier.declare(carried)
+        gated = {use.site for use in self._all_uses() if self._must_gate(use, switched)}
+        writer = Writer(self.analysis, self.plan, self.names, carrier, gated)
+        for site, frames in carried:
+            try:
+                for frame in frames:
+                    for source in carrier.homes(frame):
+                        self._require_selected(source)
+            except Refusal as refusal:
+                self.setbacks.refuse([site], refusal)
+        tapes.sort(
+            key=lambda t: (t.recordings[0].region.opener.lineno, -t.recordings[0].region.end)
+        )
+        for tape in tapes:
+            try:
+                for source in tape.sources:
+                    self._require_selected(source)
+                writer.name(tape)
+                writer.write(tape)
+            except Refusal as refusal:
+                self._refuse(tape.uses, refusal)
+        for use in self._all_uses():
+            try:
+                if use.form is Form.PASSED and use.owner is None:
+                    writer.call(use, None)
+            except Refusal as refusal:
+                self.setbacks.refuse([use.site], refusal)
+            if use.form is Form.KEPT and project.is_library(use.site.source):
+                message = (
+                    "assumes that outside code builds no part of the forward pass on this object"
+                )
+                self.plan.assume(use.site, Finding("RT101", message))
+            self._add_notes(use, gated)
+        writer.finish()
+
+    def _must_gate(self, use: Use, switched: set[Run]) -> bool:
+        """Gating matters only while the backward pass may race with an update of a ref variable."""
+        call = use.flow.call
+        has_refs = any(
+            n.kind is Kind.VARIABLE and Trait.RESOURCE not in n.traits for n in use.flow.behind
+        )
+        return (
+            arguments.asks_for_gating(call)
+            and len(call.sources) > 1
+            and bool(use.flow.path)
+            and has_refs
+            and call.run not in switched
+            and may_be_tf1(self.analysis.project, call.run)
+        )
+
+    def _add_notes(self, use: Use, gated: set[Site]) -> None:
+        run = use.flow.call.run
+        for finding in arguments.notes(use.site, use.site in gated):
+            self.plan.note(use.site, finding)
+        seeded = any(name == "set_random_seed" for name, _ in run.settings)
+        if seeded and may_be_tf1(self.analysis.project, run):
+            message = "on TF 1.15, random ops made after this point draw other numbers from the graph seed"
+            self.plan.note(use.site, Finding("RT302", message))
+
+
+def _recorded_control_flow(tape: Tape, use: Use) -> Trait:
+    """A tape also goes back through what it recorded for other sources."""
+    start = min(
+        (
+            step.start
+            for other in tape.uses
+            if other.flow.call.run is use.flow.call.run
+            for step in other.recorded
+        ),
+        default=0,
+    )
+    found = Trait(0)
+    for node in use.flow.behind:
+        if node.traits & CONTROL_FLOW & ~found and node.time > start and node not in use.flow.path:
+            behind = ancestors([node])
+            is_watched = any(
+                source in behind for other in tape.uses for source in other.flow.sources
+            )
+            if is_watched or (tape.watches_variables and any(n.trainable for n in behind)):
+                found |= node.traits & CONTROL_FLOW
+    return found

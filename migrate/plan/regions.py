@@ -1,0 +1,144 @@
+"""From the steps that a tape must record to the statements that its block must hold."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from migrate.analysis import syntax
+from migrate.analysis.project import Source
+from migrate.analysis.trace import Entered, Frame, Pass, Place, Step
+from migrate.plan.records import Refusal
+
+
+@dataclass(frozen=True)
+class Region:
+    """statements[first:end]. If it is empty, it lies just before statements[first]."""
+
+    source: Source
+    statements: list[ast.stmt]
+    first: int
+    end: int
+
+    @property
+    def opener(self) -> ast.stmt:
+        return self.statements[self.first]
+
+    @property
+    def body(self) -> list[ast.stmt]:
+        return self.statements[self.first : self.end]
+
+    def overlaps(self, other: Region) -> bool:
+        if self.statements is not other.statements:
+            return False
+        return self.first < max(other.end, other.first + 1) and other.first < max(
+            self.end, self.first + 1
+        )
+
+    def step_of(self, step: Step, frame: Frame) -> Step:
+        """The statement of this list, in that frame, under which the step runs."""
+        return next(
+            s for s in step.chain() if s.within.statements is self.statements and s.frame is frame
+        )
+
+    def outward(self) -> Region:
+        """The smallest region of the enclosing statement list that holds this one."""
+        index = self.source.index
+        holder = index.parent[self.statements[0]]
+        if isinstance(holder, (ast.Module, ast.FunctionDef, ast.AsyncFunctionDef)):
+            place = Place(self.source, self.opener)
+            raise Refusal("RT218", "the function's body is on the line of its `def`", place)
+        statement = index.statement(holder)
+        statements = index.siblings(statement)
+        position = statements.index(statement)
+        return Region(self.source, statements, position, position + 1)
+
+
+def common_pass(steps: Iterable[Step]) -> Pass | None:
+    """The innermost execution of a statement list under which all the steps run."""
+    first, *others = steps
+    shared = [step.within for step in first.chain()]
+    depth = {within: level for level, within in enumerate(shared)}
+    highest = 0
+    for other in others:
+        trail = []
+        for step in other.chain():
+            if step.within in depth:
+                break
+            trail.append(step.within)
+        else:
+            return None
+        level = depth[step.within]
+        depth |= dict.fromkeys(trail, level)
+        highest = max(highest, level)
+    return shared[highest]
+
+
+def in_frame(step: Step, frame: Frame) -> Step:
+    return next(outer for outer in step.chain() if outer.frame is frame)
+
+
+def around(frame: Frame, recorded: Sequence[Step], user: Step | None = None) -> Region:
+    """The least that holds the recorded steps, in a statement list that also leads to `user`."""
+    own = [in_frame(step, frame) for step in recorded]
+    within = common_pass([*own, *([in_frame(user, frame)] if user else [])])
+    assert within is not None
+
+    def position(step: Step) -> int:
+        return next(outer.index for outer in step.chain() if outer.within is within)
+
+    if not own and user:
+        return Region(frame.source, within.statements, position(user), position(user))
+    positions = [position(step) for step in own]
+    return Region(frame.source, within.statements, min(positions), max(positions) + 1)
+
+
+def union(one: Region, other: Region) -> Region:
+    """One region of the same function that holds both."""
+    while one.statements is not other.statements:
+        if _depth(one) >= _depth(other):
+            one = one.outward()
+        else:
+            other = other.outward()
+    return replace(one, first=min(one.first, other.first), end=max(one.end, other.end))
+
+
+def _depth(region: Region) -> int:
+    ancestors = region.source.index.ancestors(region.opener)
+    return sum(isinstance(node, ast.stmt) for node in ancestors)
+
+
+def on_whole_lines(region: Region) -> Region:
+    """Widen the region until a `with` line can go before it."""
+    document, index = region.source.document, region.source.index
+    while not document.starts_line(region.statements[0]) or isinstance(
+        index.parent[region.opener], ast.ClassDef
+    ):
+        region = region.outward()
+    first, end = region.first, region.end
+    while not document.starts_line(region.statements[first]):
+        first -= 1
+    while end > first and not document.ends_line(region.statements[end - 1]):
+        end += 1
+    region = replace(region, first=first, end=end)
+    for node in syntax.own_nodes(region.body):
+        if isinstance(node, (ast.Yield, ast.YieldFrom, ast.Await)):
+            message = "the block would stay open across a yield or an await"
+            raise Refusal("RT205", message, Place(region.source, node))
+    return region
+
+
+def refuse_unrecorded(frame: Frame, recorded: Iterable[Step]) -> None:
+    """A block in `frame` does not record another thread, nor a module that is already imported."""
+    for below in {step.frame: None for step in recorded}:
+        for inner in below.chain():
+            if inner is frame:
+                break
+            place = inner.called_in and Place(
+                inner.called_in.frame.source, inner.called_in.statement
+            )
+            if inner.entered is Entered.THREAD:
+                raise Refusal("RT202", "part of the forward pass is built in a thread", place)
+            if inner.entered is Entered.IMPORT:
+                raise Refusal("RT213", "part of the forward pass is built by an import", place)

@@ -1,0 +1,125 @@
+"""Choose, for each site, the frame that opens its tape and the way the tape gets to the call."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Container
+
+from migrate.analysis.entries import Analysis, Site
+from migrate.analysis.trace import Entered, Frame, Place
+from migrate.plan import hazards, holders, regions
+from migrate.plan.records import Refusal
+from migrate.plan.tapes import Form, Setbacks, Use
+
+_WALLS = {
+    Entered.THREAD: "another thread",
+    Entered.FUNCTION: "a tf.function",
+    Entered.LOOP_BODY: "the body of a graph loop",
+    Entered.BRANCH: "a branch of a graph conditional",
+    Entered.IMPORT: "an imported module's top level",
+}
+
+
+def choose(
+    analysis: Analysis, uses: dict[Site, list[Use]], not_kept: Container[Site], setbacks: Setbacks
+) -> None:
+    passed: list[Use] = []
+    for site, own in uses.items():
+        for use in own:
+            within = regions.common_pass([use.step, *use.recorded])
+            is_outside = within is None or hazards.is_built_outside(use.flow)
+            use.owner = None if within is None or is_outside else within.frame
+        if _stay_nearby(own) or (site not in not_kept and holders.keep(own)):
+            continue
+        for use in own:
+            use.form = Form.PASSED
+        passed += own
+    _lift(passed)
+    for site, own in uses.items():
+        try:
+            for use in own:
+                _check(analysis, use)
+        except Refusal as refusal:
+            setbacks.refuse([site], refusal)
+
+
+def _stay_nearby(uses: list[Use]) -> bool:
+    """Use the innermost function whose variables the call sees and which holds every path."""
+    if any(use.owner is None for use in uses):
+        return False
+    visible = [
+        [
+            frame
+            for frame in use.flow.call.frame.chain()
+            if frame.environment in use.flow.call.environment.chain()
+            and not (frame.function and isinstance(frame.function.node, ast.Lambda))
+            and (frame.function or frame is use.step.frame)
+        ]
+        for use in uses
+    ]
+    for frames in zip(*visible, strict=False):
+        pairs = list(zip(uses, frames, strict=True))
+        is_one_function = len({frame.function and frame.function.node for frame in frames}) == 1
+        if is_one_function and all(
+            use.owner and frame in use.owner.chain() for use, frame in pairs
+        ):
+            for use, frame in pairs:
+                use.owner = frame
+            return True
+    return False
+
+
+def _lift(uses: list[Use]) -> None:
+    """A function that takes the tape from one caller has to take it from all of them."""
+    takers: set[ast.AST] = set()
+    while True:
+        known = len(takers)
+        for use in uses:
+            while (
+                use.owner
+                and use.owner.function
+                and (use.owner.function.node in takers or not use.hops)
+            ):
+                use.owner = (
+                    use.owner.caller if use.owner.caller and use.owner.caller.caller else None
+                )
+            takers.update(frame.function.node for frame in use.hops if frame.function)
+        if len(takers) == known:
+            return
+
+
+def _check(analysis: Analysis, use: Use) -> None:
+    if use.form is not Form.KEPT:
+        for frame in use.hops:
+            if wall := _WALLS.get(frame.entered):
+                message = f"the call is in {wall}, and part of the forward pass is outside it"
+                raise Refusal("RT213", message, _earliest(use))
+        use.frames = {use.owner: use.recorded} if use.owner else {}
+    if use.form is Form.PASSED:
+        for frame in use.hops:
+            check_carries(analysis, frame)
+    for frame, steps in use.frames.items():
+        regions.refuse_unrecorded(frame, steps)
+
+
+def check_carries(analysis: Analysis, frame: Frame) -> None:
+    """Raise unless an argument can be added to the call that made this frame."""
+    function = frame.function
+    place = function and Place(frame.source, function.node)
+    name = getattr(function and function.node, "name", "a lambda")
+    if function is None or isinstance(function.node, ast.Lambda):
+        raise Refusal("RT213", "the tape would have to be passed through a lambda", place)
+    if frame.caller and frame.caller.caller is None and function.closure.local is None:
+        return  # the outside caller, whom the report tells what to do
+    if frame.entered is not Entered.DIRECTLY or frame.call is None:
+        message = f"the tape would have to be passed to `{name}`, which is called indirectly"
+        raise Refusal("RT213", message, place)
+    callees = analysis.trace.callees[frame.call]
+    if not all(isinstance(callee, ast.FunctionDef) for callee in callees):
+        message = f"the call that reaches `{name}` may also reach code that takes no tape"
+        raise Refusal("RT213", message, frame.caller and Place(frame.caller.source, frame.call))
+
+
+def _earliest(use: Use) -> Place | None:
+    step = min(use.recorded, key=lambda step: step.start, default=None)
+    return step and Place(step.frame.source, step.statement)

@@ -1,0 +1,106 @@
+"""Turn on resource variables and v2 control flow in the programs whose tapes need them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from migrate.analysis.project import Project, Source
+from migrate.analysis.trace import Entered, Place, Run, Step, Switch
+from migrate.analysis.values import CONTROL_FLOW, Kind, Trait
+from migrate.plan.flow import Flow, place_of
+from migrate.plan.names import Names, first_free_statement
+from migrate.plan.records import AddedSwitch, Finding, Insert, Plan, Refusal
+from migrate.plan.runtime import could_also_be_tf1, last_setting, may_be_tf1
+
+
+def needed(project: Project, flow: Flow, control_flow: Trait) -> list[Switch]:
+    run = flow.call.run
+    is_tf1 = may_be_tf1(project, run)
+    in_branch = any(frame.entered is Entered.BRANCH for frame in flow.call.frame.chain())
+    wants_v2 = bool(control_flow & CONTROL_FLOW or in_branch) and is_tf1
+    wants_v2 |= Trait.QUIET_LOOP in control_flow and could_also_be_tf1(run)
+    # The bodies of v2 loops and branches cannot update a ref variable.
+    variables = run.variables if wants_v2 else flow.sources
+    wants_resources = is_tf1 and any(
+        node.kind is Kind.VARIABLE and node.is_op and Trait.RESOURCE not in node.traits
+        for node in variables
+    )
+    wanted = [Switch.RESOURCE_VARIABLES] * wants_resources + [Switch.CONTROL_FLOW_V2] * wants_v2
+    return [switch for switch in wanted if not _is_on(run, switch)]
+
+
+def _first_affected(run: Run, switch: Switch) -> Step | None:
+    if switch is Switch.CONTROL_FLOW_V2:
+        return run.first_control_flow
+    return next((node.step for node in run.variables if node.step), None)
+
+
+def _is_on(run: Run, switch: Switch) -> bool:
+    setting, first = last_setting(run, switch), _first_affected(run, switch)
+    return bool(setting and setting[0] and (first is None or setting[1].start < first.start))
+
+
+def assumptions(project: Project, flow: Flow, switch: Switch) -> Iterator[Finding]:
+    run = flow.call.run
+    if project.is_library(run.entry) or run.has_unknown_inputs:
+        message = (
+            f"importing {run.entry.path.name} would call {switch.value}() for every user of it"
+        )
+        yield Finding("RT104", message)
+    hazards = []
+    if switch is Switch.RESOURCE_VARIABLES:
+        hazards = list(run.ref_semantics)
+        if (assigned := flow.first_with(Trait.ASSIGNED)) and (place := place_of(assigned)):
+            hazards.append(("computes with the result of an assignment", place))
+    elif "back_prop=False" in run.keywords_seen:
+        hazards = [("has a loop with back_prop=False", flow.call.place)]
+    for what, place in hazards[:1]:
+        yield Finding("RT105", f"needs {switch.value}(), and the program {what}", place)
+
+
+def position(run: Run, switch: Switch) -> tuple[Source, Step | None]:
+    """The statement of the entry file after which the switch goes; None for the very top."""
+    entry = run.entry
+    setting, first = last_setting(run, switch), _first_affected(run, switch)
+    deadline = first.start if first else 2**62
+    if setting and not setting[0]:
+        steps = [step for step in setting[1].chain() if step.frame.source is entry]
+        steps = [step for step in steps if step.end < deadline and step.completed]
+        if not steps:
+            message = f"{switch.value}() has no place between the header and the first variable"
+            raise Refusal("RT220", message, Place(setting[1].frame.source, setting[1].statement))
+        return entry, steps[0]
+    imports = [step for step in run.top_level.get(entry, []) if step.end < deadline]
+    return entry, _after_imports(entry, imports)
+
+
+def _after_imports(source: Source, steps: list[Step]) -> Step | None:
+    """The last of the run of imports that brings in TensorFlow, or else of the first run."""
+    is_import = [isinstance(s.statement, (ast.Import, ast.ImportFrom)) for s in steps]
+    imports = [index for index, flag in enumerate(is_import) if flag]
+    own = [i for i in imports if "tensorflow" in source.document.source(steps[i].statement)]
+    if not imports:
+        return None
+    index = (own or imports)[0]
+    cell = source.document.cell_at(steps[index].statement.lineno)
+    while (
+        index + 1 in imports and source.document.cell_at(steps[index + 1].statement.lineno) == cell
+    ):
+        index += 1
+    while index >= 0 and not source.document.ends_line(steps[index].statement):
+        index -= 1
+    return steps[index] if index >= 0 else None
+
+
+def add(plan: Plan, names: Names, wanted: list[tuple[Run, Switch]]) -> None:
+    done = set()
+    for run, switch in sorted(wanted, key=lambda pair: list(Switch).index(pair[1])):
+        source, step = position(run, switch)
+        statement = step.statement if step else first_free_statement(source)
+        if (switch, statement) in done:
+            continue
+        done.add((switch, statement))
+        module = names.compat_v1(source, step)
+        plan.add(source, Insert(statement, (f"{module}.{switch.value}()",), after=bool(step)))
+        plan.switches.append(AddedSwitch(switch, Place(source, statement)))

@@ -1,0 +1,327 @@
+"""Find an expression for each source, and a place to watch it before its first use."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from functools import cached_property
+
+from migrate.analysis import graph_state, syntax
+from migrate.analysis.entries import Analysis
+from migrate.analysis.heap import Value
+from migrate.analysis.trace import Frame, Step
+from migrate.analysis.values import Box, Kind, Node, Trait, aliases, candidates
+from migrate.plan import arguments, peek, regions, routes
+from migrate.plan.flow import place_of
+from migrate.plan.peek import Moment
+from migrate.plan.records import Refusal
+from migrate.plan.tapes import Form, Recording, Tape, Use, Watch, hops
+
+_JUMPS = (ast.Return, ast.Break, ast.Continue)
+Validity = dict[tuple[str, ast.stmt, bool, bool], bool]
+
+
+class StartEarlier(Exception):
+    """The block has to hold this step as well."""
+
+    def __init__(self, step: Step) -> None:
+        super().__init__()
+        self.step = step
+
+
+def add_watches(analysis: Analysis, tape: Tape, use: Use, validity: Validity) -> None:
+    for frame, steps in use.frames.items():
+        own = {
+            id(step.within.statements): step
+            for step in (steps or [use.step])[0].chain()
+            if step.frame is frame
+        }
+        recording = next(r for r in tape.recordings if id(r.region.statements) in own)
+        start = own[id(recording.region.statements)].within.steps[recording.region.first]
+        _Solver(analysis, tape, use, recording, start, validity).solve()
+
+
+class _Solver:
+    """The watches that one execution of one block needs."""
+
+    def __init__(
+        self,
+        analysis: Analysis,
+        tape: Tape,
+        use: Use,
+        recording: Recording,
+        start: Step,
+        validity: Validity,
+    ) -> None:
+        self.analysis, self.tape, self.use, self.validity = analysis, tape, use, validity
+        self.recording, self.start, self.flow = recording, start, use.flow
+        self.moment = Moment(start.within.environment, start.start)
+        self.frame: Frame = start.frame
+        self.visited: set[tuple[Node, bool]] = set()
+
+    def solve(self) -> None:
+        used = [source for source in self.flow.sources if self._uses(source)]
+        for source in used:
+            if Trait.CACHED_BY_LOOP in source.traits and source.kind is Kind.VARIABLE:
+                self._require_birth_inside(source, "RT207", "a graph loop caches a source variable")
+                self.recording.uncaches_new_variables = True
+        if self.use.form is Form.KEPT and not used:
+            return
+        whole = arguments.expressions(self.use.site)["xs"]
+        if self._own_nodes(whole) is not None:
+            pieces = peek.parts(whole) if isinstance(whole, (ast.List, ast.Tuple)) else [whole]
+            for piece in pieces:
+                self._watch_at_start(self._text(piece))
+            return
+        for root in self.flow.call.sources:
+            if any(map(self._uses, self._same(root))):
+                self._need(root, [])
+
+    def _text(self, node: ast.expr) -> str:
+        text = self.use.site.source.document.source(node)
+        return ast.unparse(node) if "\n" in text or "\r" in text else text
+
+    def _same(self, node: Node) -> list[Node]:
+        found = aliases([node])
+        return found + [twin for other in found for twin in self.flow.twins.get(other, ())]
+
+    def _uses(self, node: Node) -> list[tuple[int, Step]]:
+        """When and where this block first computes with the node."""
+        found = [(op.time, op.step) for op in self.flow.uses.get(node, ()) if op.step]
+        if self.use.form is Form.KEPT:
+            found = [use for use in found if use[1] in self.use.frames[self.frame]]
+        if node in self._targets:
+            found.append((self.flow.call.time, self.use.step))
+        return found
+
+    @cached_property
+    def _targets(self) -> set[Node]:
+        return {member for target in self.flow.call.targets for member in aliases([target])}
+
+    def _need(self, node: Node, inherited: list[tuple[int, Step]]) -> None:
+        if (node, bool(inherited)) in self.visited and not inherited:
+            return
+        self.visited.add((node, bool(inherited)))
+        is_automatic = node.kind is Kind.VARIABLE and (
+            node.trainable or all(member.trainable for member in candidates(node))
+        )
+        if not (is_automatic and self.use.form is Form.KEPT):
+            text = self._held_at_start(node, search=not is_automatic)
+            if text:
+                return self._watch_at_start(text)
+        if is_automatic:
+            self.tape.watches_variables = True
+            return None
+        uses = inherited + self._uses(node)
+        if uses and not self._watch_inside(node, uses):
+            if node.is_op or not node.may_be:
+                self._watch_when_made(node)
+            else:
+                for member in node.may_be:
+                    self._need(member, uses)
+                return None
+        for other in (*node.may_be, *self.flow.twins.get(node, ())):
+            if any(map(self._uses, self._same(other))):
+                self._need(other, [])
+        return None
+
+    def _watch_at_start(self, text: str) -> None:
+        if text not in self.recording.watches:
+            self.recording.watches.append(text)
+
+    def _own_nodes(self, node: ast.expr) -> list[Value] | None:
+        """What a piece of the call's own source argument holds, if it does so at the start too."""
+        call = self.flow.call
+        if call.place.source is not self.frame.source:
+            return None
+        early, late = (
+            peek.look(node, self.moment),
+            peek.look(node, Moment(call.environment, call.time)),
+        )
+        if early is None or early != late:
+            return None
+        held = peek.snapshot(early, self.moment.time)
+        is_variable = any(getattr(leaf, "kind", None) is Kind.VARIABLE for leaf in held)
+        if held != peek.snapshot(late, call.time) or (is_variable and self.use.form is Form.KEPT):
+            return None
+        return held if self._is_valid(self._text(node), self.start, False, own=True) else None
+
+    @cached_property
+    def _own_pieces(self) -> dict[Value, str]:
+        found: dict[Value, str] = {}
+        pending = peek.parts(arguments.expressions(self.use.site)["xs"])
+        for piece in pending:
+            held = self._own_nodes(piece)
+            pending += peek.parts(piece) if held is None else []
+            found = dict.fromkeys(held or (), self._text(piece)) | found
+        return found
+
+    def _held_at_start(self, node: Node, search: bool) -> str | None:
+        if node in self._own_pieces:
+            return self._own_pieces[node]
+        names = self._names_at_start
+        found = [*names.get(self._token(node), ()), *(names.get(node, ()) if search else ())]
+        return next((text for text in found if self._is_valid(text, self.start, False)), None)
+
+    def _token(self, node: Node) -> object:
+        """What identifies a list that is sure to hold the node whenever it is a source."""
+        given = self.flow.call.arguments.get("xs")
+        if node.origin is None and isinstance(given, Box) and node in self.flow.call.sources:
+            return Moment(self.moment.environment, self.flow.call.time).contents(given).token
+        return node.origin
+
+    @cached_property
+    def _names_at_start(self) -> dict[object, list[str]]:
+        return _names(self.moment)
+
+    def _watch_inside(self, node: Node, uses: list[tuple[int, Step]]) -> bool:
+        for step, after in self._anchors(node, uses):
+            moment = Moment(step.within.environment, step.end if after else step.start)
+            for text in _names(moment).get(node, ()):
+                if self._is_valid(text, step, after) and self._place(step, after, text):
+                    return True
+        return False
+
+    def _anchors(self, node: Node, uses: list[tuple[int, Step]]) -> Iterator[tuple[Step, bool]]:
+        """Places that every use comes after: right after the birth, or right before the first."""
+        deadline = min(time for time, _ in uses)
+        births = list(node.step.chain())[::-1] if node.step else []
+        for step in births:
+            jumps = any(isinstance(n, _JUMPS) for n in syntax.own_nodes([step.statement]))
+            if step.completed and step.end < deadline and not jumps:
+                yield step, True
+        if within := regions.common_pass(step for _, step in uses):
+            yield (
+                next(s for s in min(uses, key=lambda use: use[0])[1].chain() if s.within is within),
+                False,
+            )
+
+    def _place(self, step: Step, after: bool, text: str) -> bool:
+        document = step.frame.source.document
+        siblings = step.within.statements
+        on_own_line = document.ends_line(step.statement) if after else True
+        if not (
+            on_own_line
+            and document.starts_line(step.statement)
+            and document.starts_line(siblings[0])
+        ):
+            return False
+        if not self._is_inside(step):
+            if step.start > self.start.start or regions.common_pass([step, self.start]) is None:
+                return False
+            raise StartEarlier(step)
+        carriers = hops(step.frame, self.frame)
+        if carriers and self.use.form is Form.KEPT:
+            return False
+        if step.frame.environment is not step.within.environment:
+            return False  # a class body
+        try:
+            for frame in carriers:
+                routes.check_carries(self.analysis, frame)
+        except Refusal:
+            return False
+        watch = Watch(step, after, text, carriers, self.recording)
+        self.tape.inner_watches.append(watch)
+        return True
+
+    def _is_inside(self, step: Step) -> bool:
+        region = self.recording.region
+        tops = (s for s in step.chain() if s.within is self.start.within)
+        return any(region.first <= top.index < region.end for top in tops)
+
+    def _watch_when_made(self, node: Node) -> None:
+        if node.kind is not Kind.VARIABLE or self.use.form is Form.KEPT:
+            message = "a source has no name between where it is made and its first use"
+            raise Refusal("RT212", message, place_of(node))
+        self._require_birth_inside(node, "RT212", "a frozen source variable has no name in time")
+        self.recording.watches_new_variables = True
+
+    def _require_birth_inside(self, variable: Node, code: str, message: str) -> None:
+        """A variable creator sees only what is made in its block, in the default graph."""
+        if variable.step is None or graph_state.differ(variable.graph, self.start.graph):
+            raise Refusal(code, message, place_of(variable))
+        if variable.step not in self.use.recorded and not self._is_inside(variable.step):
+            raise StartEarlier(variable.step)
+
+    def _is_valid(self, text: str, anchor: Step, after: bool, own: bool = False) -> bool:
+        """Whether tape.watch accepts the expression each time that this place is reached."""
+        key = text, anchor.statement, after, own and self._always_reaches_call(text)
+        if key not in self.validity:
+            node = ast.parse(text, mode="eval").body
+            self.validity[key] = all(
+                _is_watchable(
+                    node, Moment(step.within.environment, step.end if after else step.start), key[3]
+                )
+                for step in self.analysis.trace.steps[anchor.statement]
+                if step.completed or not after
+            )
+        return self.validity[key] and (key[3] or not self._is_guarded(text))
+
+    def _between(self) -> list[ast.AST]:
+        if self.use.step.frame is not self.frame:
+            return []
+        top = regions.in_frame(self.use.step, self.frame)
+        top = next((s for s in top.chain() if s.within is self.start.within), None)  # type: ignore[assignment]
+        return (
+            list(syntax.own_nodes(self.start.within.statements[self.start.index : top.index + 1]))
+            if top
+            else []
+        )
+
+    def _always_reaches_call(self, text: str) -> bool:
+        """If so, whatever would make the watch fail would have made the call fail."""
+        between, call = self._between(), self.use.site.call
+        own_statement = self.use.step.statement
+        if not between or any(isinstance(n, _JUMPS) and n is not own_statement for n in between):
+            return False
+        conditional = (
+            ast.If,
+            ast.IfExp,
+            ast.BoolOp,
+            ast.Try,
+            ast.For,
+            ast.While,
+            ast.comprehension,
+            ast.Lambda,
+        )
+        above = set(self.frame.source.index.ancestors(call))
+        return not any(isinstance(node, conditional) and node in above for node in between)
+
+    def _is_guarded(self, text: str) -> bool:
+        """Whether the code tests an outside value first, as it would if that could be None."""
+        values = peek.look(ast.parse(text, mode="eval").body, self.moment) or []
+        outside = [
+            n
+            for v in peek.snapshot(values, self.moment.time)
+            if isinstance(v, Node)
+            for n in candidates(v)
+        ]
+        if not any(n.foreign_since is not None and n.kind is Kind.UNKNOWN for n in outside):
+            return False
+        tests = (node.test for node in self._between() if isinstance(node, (ast.If, ast.IfExp)))
+        return any(ast.unparse(part) == text for test in tests for part in ast.walk(test))
+
+
+def _is_watchable(node: ast.expr, moment: Moment, is_trusted: bool) -> bool:
+    values = peek.look(node, moment)
+    if values is None:
+        return False
+    if any(isinstance(value, Box) and (value.made_in or value.kind is set) for value in values):
+        return False
+    return is_trusted or all(
+        isinstance(leaf, Node) and leaf.kind is not Kind.OBJECT
+        for leaf in peek.snapshot(values, moment.time)
+    )
+
+
+def _names(moment: Moment) -> dict[object, list[str]]:
+    """For each node and each list's token, the expressions that are sure to hold it."""
+    found: dict[object, list[str]] = {}
+    for text, value in peek.named(moment):
+        if isinstance(value, Node):
+            found.setdefault(value, []).append(text)
+        elif isinstance(value, Box):
+            items = moment.contents(value)
+            for key in (items.token, *(items.values if items.exact else ())):
+                found.setdefault(key, []).append(text)
+    return found

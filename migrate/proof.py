@@ -1,0 +1,97 @@
+"""The bridge to the harness: verify a migration, and keep only the rewrites that a run proves."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from equivalence.options import RunOptions
+from equivalence.verify import Outcome as Verdict
+from equivalence.verify import SiteRef, Verification, verify
+
+from migrate.migration import Migrator
+from migrate.report.model import Migration, SiteResult
+from migrate.source.document import Location
+
+
+def _reference(site: SiteResult, root: Path, migrated: bool) -> SiteRef:
+    at = site.location
+    return SiteRef(
+        at.path.relative_to(root).as_posix(), at.line, site.last_line, at.column, migrated
+    )
+
+
+def _in_scripts(migration: Migration) -> list[SiteResult]:
+    return [site for site in migration.sites if site.location.cell is None]
+
+
+def verify_migration(
+    migration: Migration, root: Path, command: Sequence[str], options: RunOptions
+) -> Verification:
+    contents = {
+        change.path.relative_to(root).as_posix(): change.after for change in migration.changes
+    }
+    sites = [_reference(site, root, site.applied) for site in _in_scripts(migration)]
+    return verify(root, contents, command, options, sites)
+
+
+def verify_port(
+    old: Migration,
+    new: Migration,
+    roots: tuple[Path, Path],
+    command: Sequence[str],
+    options: RunOptions,
+) -> Verification:
+    """A site counts as migrated unless the same call is still in the same file."""
+    remaining = Counter((site.location.path.relative_to(roots[1]), site.call) for site in new.sites)
+    sites = []
+    for site in _in_scripts(old):
+        key = site.location.path.relative_to(roots[0]), site.call
+        sites.append(_reference(site, roots[0], migrated=remaining[key] <= 0))
+        remaining[key] -= 1
+    return verify(*roots, command, options, sites)
+
+
+def migrate_what_is_proved(
+    migrator: Migrator, root: Path, command: Sequence[str], options: RunOptions
+) -> tuple[Migration, list[Verification]]:
+    """What is returned was run exactly as it is: a smaller set of rewrites is run again."""
+    runs: list[Verification] = []
+
+    def narrow(wanted: set[Location]) -> set[Location] | None:
+        """The largest subset found that proves itself. None if the new version does not run."""
+        while wanted:
+            migration = migrator.migrate(unsafe=True, only=wanted)
+            if not migration.changes:
+                break
+            runs.append(result := verify_migration(migration, root, command, options))
+            applied = [site for site in _in_scripts(migration) if site.applied]
+            proved = {s.location for s in applied if _reference(s, root, True) in result.proved}
+            if result.ok and proved == wanted:
+                return wanted
+            if proved == wanted or any(v.outcome is Verdict.NEW_FAILS for v in result.verdicts):
+                return None
+            wanted = proved
+        return set()
+
+    candidates = [site for site in _in_scripts(migrator.migrate(unsafe=True)) if site.applied]
+    proved = narrow({site.location for site in candidates})
+    if proved is None:
+        # One rewrite that crashes hides all the others, so add them a group at a time.
+        proved = set()
+        groups = list(_groups(candidates))
+        for group in groups if len(groups) > 1 else ():
+            found = narrow(proved | group)
+            proved = found if found and found >= proved else proved
+    migration = migrator.migrate(unsafe=True, only=proved)
+    sites = tuple(replace(site, reasons=()) if site.applied else site for site in migration.sites)
+    return replace(migration, sites=sites), runs
+
+
+def _groups(sites: list[SiteResult]) -> Iterator[set[Location]]:
+    """The rewrites that need no proof, then each of the others."""
+    if safe := {site.location for site in sites if not site.reasons}:
+        yield safe
+    yield from ({site.location} for site in sites if site.reasons)

@@ -1,0 +1,1 @@
+"""What was done and what is left: one model, and its renderings."""

@@ -1,0 +1,1 @@
+"""Files and notebooks: bytes in, bytes out, atomic writes."""
