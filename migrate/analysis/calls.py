@@ -48,7 +48,6 @@ from migrate.analysis.values import (
     present,
 )
 
-_MOST_RECURSION = 2
 _HOOKS = ("__call__", "build", "call", "_build", "forward", "run")
 
 
@@ -56,9 +55,11 @@ def call(
     m: Machine, callee: Value, arguments: Arguments, entered: Entered = Entered.DIRECTLY
 ) -> Value:
     """Entered.DIRECTLY says that `arguments` are those of the call expression being run."""
-    ways = [partial(_call, m, option, arguments, entered) for option in present(callee)]
-    at = m.at
-    result = m.any_of(ways) if ways else DATA
+    at, found = m.at, present(callee)
+    if len(found) == 1:
+        result = _call(m, found[0], arguments, entered)
+    else:
+        result = m.any_of([partial(_call, m, option, arguments, entered) for option in found])
     m.at = at
     return result
 
@@ -154,8 +155,11 @@ def call_function(m: Machine, function: Function, arguments: Arguments, entered:
     direct = m.at if entered is Entered.DIRECTLY and isinstance(m.at, ast.Call) else None
     if direct:
         m.trace.callees[direct].add(node)
-    depth = sum(1 for f in m.frame.chain() if f.function and f.function.node is node)
-    if depth >= _MOST_RECURSION:
+    # A method or a decorator's wrapper may be on the stack again for another object.
+    receiver = arguments.positional[0] if function.owner and arguments.positional else None
+    activation = node, function.closure, getattr(receiver, "cls", None)
+    is_recursive = activation in m.active
+    if is_recursive and m.is_recursing:  # one level of recursion stands for all
         given = reachable_nodes([*arguments.all(), function])
         return m.node(Kind.UNKNOWN, given, may_be=arguments.all()) if given else DATA
     if node not in m.bindings:
@@ -167,10 +171,12 @@ def call_function(m: Machine, function: Function, arguments: Arguments, entered:
     environment = Environment(scope, closure.module, closure, names.local, names.declared_global)
     _bind(m, function, arguments, environment, entered)
     frame = Frame(environment, function, m.frame, m.step, direct, entered, mark)
-    frame.receiver = arguments.positional[0] if function.owner and arguments.positional else None
+    frame.receiver = receiver
     m.trace.frames[node].append(frame)
 
-    outer = m.frame, m.environment, m.loops, m.evaluated
+    outer = m.frame, m.environment, m.loops, m.evaluated, m.is_recursing
+    m.is_recursing |= is_recursive
+    m.active.add(activation)
     m.frame, m.environment, m.loops = frame, environment, []
     if isinstance(node, ast.Lambda):
         frame.results.append(expressions.evaluate(m, node.body))
@@ -180,13 +186,14 @@ def call_function(m: Machine, function: Function, arguments: Arguments, entered:
             frame.results.append(NONE)
         if frame.exits:
             m.resume(mark, frame.exits + ([m.heap.capture(mark)] if m.live else []))
-    m.frame, m.environment, m.loops, m.evaluated = outer
+    m.frame, m.environment, m.loops, m.evaluated, m.is_recursing = outer
+    if not is_recursive:
+        m.active.remove(activation)
     m.live = True
     if not environment.captured:
         m.heap.forget(mark, scope)
     if names.yields:
         return m.box(list, containers.lazily(m, samples(frame.results)))
-    receiver = frame.receiver
     if isinstance(receiver, Instance) and receiver.is_open and syntax.is_abstract(node):
         return opaque.call(m, m.foreign(f"self.{getattr(node, 'name', '')}"), arguments)
     return m.join(frame.results)

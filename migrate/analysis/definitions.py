@@ -44,8 +44,8 @@ def function(m: Machine, node: syntax.Callable) -> Function:
 
 def run_def(m: Machine, node: syntax.Definition) -> None:
     decorators = [expressions.evaluate(m, decorator) for decorator in node.decorator_list]
-    m.trace.made[node] = _decorate(m, function(m, node), node, decorators)
-    statements.bind(m, node.name, m.trace.made[node])
+    m.environment.module.made[node] = _decorate(m, function(m, node), node, decorators)
+    statements.bind(m, node.name, m.environment.module.made[node])
 
 
 def run_class(m: Machine, node: ast.ClassDef) -> None:
@@ -60,7 +60,7 @@ def run_class(m: Machine, node: ast.ClassDef) -> None:
     m.environment = Environment(cls.scope, outer.module, outer, defines=cls)
     statements.run_block(m, node.body)
     m.environment = outer
-    m.trace.made[node] = cls
+    m.environment.module.made[node] = cls
     statements.bind(m, node.name, _decorate(m, cls, node, decorators))
 
 

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 from migrate.analysis import imports, outside, syntax, tf_names
 from migrate.analysis.machine import GaveUp, Machine
-from migrate.analysis.project import Project, Source, has_main_guard
+from migrate.analysis.project import Project, Source
 from migrate.analysis.reach import Reach, find_reach, is_public, spelling
 from migrate.analysis.trace import Entered, Environment, Frame, GradientCall, Run, Trace
 from migrate.analysis.values import Module
 
-_STEPS_PER_RUN = 200_000
+_STEPS_PER_RUN = 100_000
 _BYTES_PER_EXTRA_STEP = 4
 
 
@@ -36,7 +36,7 @@ class Analysis:
     sites: tuple[Site, ...]
     open_functions: frozenset[ast.AST]
     """Functions that have callers which are not in sight."""
-    subclasses: Mapping[ast.ClassDef, list[tuple[ast.ClassDef, Source]]]
+    reach: Reach
 
 
 def analyse(project: Project) -> Analysis:
@@ -59,53 +59,61 @@ def analyse(project: Project) -> Analysis:
         if function and node not in executions and node not in trace.callees:
             sites.append(Site(source, node, function, ()))
     sites.sort(key=lambda site: (site.source.path, site.call.lineno, site.call.col_offset))
-    return Analysis(project, trace, tuple(sites), frozenset(driver.opened), reach.subclasses)
+    return Analysis(project, trace, tuple(sites), frozenset(driver.opened), reach)
 
 
 class _Driver:
     def __init__(self, project: Project, reach: Reach) -> None:
         self.project, self.reach = project, reach
         self.m = Machine(project)
+        self.is_settled = False
+        """Every caller has had its run, so a call that was not made is in a dead branch."""
         self.opened: set[ast.AST] = set()
         size = sum(len(s.raw) for s in project.sources.values() if s.path.suffix == ".py")
         self.budget = _STEPS_PER_RUN + size // _BYTES_PER_EXTRA_STEP
 
     def run_everything(self) -> None:
-        scripts = dict(self.reach.scripts)
-        scripts |= {source: None for source in self.reach.functions.values()}
-        for source in sorted(scripts, key=lambda source: source.path):
-            if source in self.reach.scripts or has_main_guard(source) or self._is_loose(source):
-                self._run_script(source)
+        for source in sorted(self.reach.scripts, key=lambda source: source.path):
+            self._run_script(source)
         # Callers first: running one settles the functions that it calls.
-        while waiting := [f for f in reversed(self.reach.functions) if self._is_open(f)]:
-            for function in waiting:
-                if self._is_open(function):
-                    self.opened.add(function)
-                    self._run_function(self.reach.functions[function], function)
+        ordered = self.reach.above(*self.reach.functions)
+        functions = [item for item in ordered if isinstance(item, syntax.Definition)]
+        while True:
+            known = len(self.opened)
+            for function in filter(self._is_open, functions):
+                self.opened.add(function)
+                self._run_function(self.reach.functions[function], function)
+            if len(self.opened) == known and self.is_settled:
+                break
+            self.is_settled = True
         self._run_dead_branches()
-
-    def _is_loose(self, source: Source) -> bool:
-        return not self.project.is_library(source)
 
     def _is_open(self, function: syntax.Definition) -> bool:
         source, trace = self.reach.functions[function], self.m.trace
         if function in self.opened or source.index.function(function):
             return False
         owner = source.index.parent[function]
-        is_method = isinstance(owner, ast.ClassDef)
+        called_as = owner if function.name == "__init__" else function
         return (
             not trace.frames.get(function)
             or is_public(self.project, source, function)
-            or function in self.reach.named_out_of_sight
-            or (owner in self.reach.named_out_of_sight and function.name == "__init__")
-            or (is_method and function.name in trace.unresolved_methods)
+            or not {function, owner}.isdisjoint(self.reach.named_out_of_sight)
+            or (isinstance(owner, ast.ClassDef) and function.name in trace.unresolved_methods)
             or (trace.looks_up_code and not function.name.startswith("_"))
+            or (
+                self.is_settled
+                and any(c not in trace.callees for c in self.reach.calls_to[called_as])
+            )
         )
 
     def _run_dead_branches(self) -> None:
         """Reach the calls that no known caller reaches, without disturbing what is known."""
         trace = self.m.trace
-        missed = [place for place in self.reach.suspects if place.node not in trace.callees]
+        missed = [
+            place
+            for place in self.reach.suspects
+            if place.node not in trace.callees and place.node in self.reach.callers
+        ]
         known = len(trace.calls)
         self.m.follows_dead_branches = True
         outermost: dict[syntax.Definition | Source, Source] = {}
@@ -144,9 +152,8 @@ class _Driver:
     def _import_and_call(
         self, source: Source, cls: ast.ClassDef | None, function: syntax.Definition
     ) -> None:
-        self.m.trace.made.clear()
         module = imports.load_with_parents(self.m, source.path)
-        if (cls or function) not in self.m.trace.made:  # it is defined under the main guard
+        if (cls or function) not in module.made:  # it is defined under the main guard
             module = imports.load(self.m, source.path, "__main__")
         outside.call(self.m, module, cls, function, self.reach.functions)
 
@@ -154,6 +161,8 @@ class _Driver:
         m = self.m
         m.reset(self.budget)
         m.run, m.nested_functions = run, []
+        run.sources += m.kept_imports
+        run.top_level |= m.kept_imports
         scope = m.scope()
         m.environment = Environment(scope, Module(run.entry.path, run.entry, scope))
         mark = m.heap.mark()

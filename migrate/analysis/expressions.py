@@ -72,7 +72,9 @@ def _name(m: Machine, node: ast.Name) -> Value:
 
 
 def _constant(m: Machine, node: ast.Constant) -> Value:
-    return Const(node.value) if node.value is None or isinstance(node.value, (str, int)) else DATA
+    if node.value is None:
+        return NONE
+    return Const(node.value) if isinstance(node.value, (str, int)) else DATA
 
 
 def _formatted(m: Machine, node: ast.JoinedStr) -> Value:

@@ -9,7 +9,7 @@ from migrate.analysis import attributes, opaque, statements, tf_names
 from migrate.analysis.heap import UNSET, Value
 from migrate.analysis.machine import Machine
 from migrate.analysis.trace import Entered, Environment, Frame
-from migrate.analysis.values import Const, External, Module, Node, present
+from migrate.analysis.values import ANY_TEXT, Const, External, Module, Node, present
 
 
 def load(m: Machine, path: Path, name: str = "") -> Module:
@@ -18,10 +18,32 @@ def load(m: Machine, path: Path, name: str = "") -> Module:
     for known in present(slot.value):
         assert isinstance(known, Module)
         return known
+    if name or m.import_depth:
+        return _run_module(m, path, name)
+    mark, known, effects = m.heap.mark(), len(m.run.sources), _effects(m)
+    m.import_depth += 1
+    module = _run_module(m, path, name)
+    m.import_depth -= 1
+    # A library that only defines things is the same in every run, so it is not rewound.
+    new = m.run.sources[known:]
+    m.may_keep_imports &= effects == _effects(m) and all(map(m.project.is_library, new))
+    if m.may_keep_imports:
+        del m.heap.journal[mark.position :]
+        m.kept_imports |= {source: m.run.top_level[source] for source in new}
+    return module
+
+
+def _effects(m: Machine) -> object:
+    run = m.run
+    declared = sum(variable.label != ANY_TEXT for variable in run.variables)
+    return declared, len(run.calls), len(run.settings), len(run.collected), run.patched, m.escaped
+
+
+def _run_module(m: Machine, path: Path, name: str) -> Module:
     file = path if path in m.project.sources else path / "__init__.py"
     source = m.project.sources.get(file)
     module = Module(path, source, m.scope())
-    m.store(slot, module)
+    m.store(m.modules.slot(f"{name}{path}"), module)
     if source is None or source.parsed is None:
         return module
     m.run.sources.append(source)

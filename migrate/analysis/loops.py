@@ -20,7 +20,7 @@ from migrate.analysis.values import (
     options,
 )
 
-_MOST_LAPS = 12
+_MOST_LAPS = 24
 _LONGEST_UNROLLED = 16
 
 
@@ -40,12 +40,18 @@ def repeat(m: Machine, body: Callable[[], object], at_least_once: bool = False) 
     loop = _begin(m)
     seen: set[Hashable] = set()
     history = _History(loop.mark)
+    key, outermost, calls = m.at, m.settled_loops is None, len(m.run.calls)
+    settled = m.settled_loops = set() if m.settled_loops is None else m.settled_loops
     for lap in range(_MOST_LAPS):
         if lap or not at_least_once:
             loop.exits.append(m.heap.capture(loop.mark))
         nodes_before = m.nodes_made
         _lap(m, loop, body)
         if not m.live or (m.nodes_made == nodes_before and _moved_only_data(m, loop)):
+            break
+        # Within an outer loop, one that has shown that a lap is enough is not shown it again.
+        is_quiet = len(m.run.calls) == calls
+        if is_quiet and (key, m.frame.call) in settled:
             break
         changes = m.heap.capture(loop.mark).changes
         state = frozenset(
@@ -54,10 +60,14 @@ def repeat(m: Machine, body: Callable[[], object], at_least_once: bool = False) 
             if slot.born < loop.mark.time
         )
         if state in seen:
+            if lap == 1 and is_quiet:
+                settled.add((key, m.frame.call))
             break
         seen.add(state)
     else:
         raise GaveUp("a loop kept bringing new dependencies")
+    if outermost or len(m.run.calls) > calls:
+        m.settled_loops = None if outermost else set()
     _end(m, loop)
 
 
@@ -123,13 +133,16 @@ class _History:
         return self.bits.setdefault(key, 1 << len(self.bits))
 
     def _ancestry(self, root: Node) -> int:
+        if root in self.ancestry:
+            return self.ancestry[root]
         new, pending = {root}, [root]
         while pending:
             node = pending.pop()
-            if node.time > self.start and node not in self.ancestry:
-                pending += [other for other in node.inputs if other not in new]
-                new.update(node.inputs)
-        for node in sorted(new - self.ancestry.keys(), key=lambda node: node.time):
+            for other in node.inputs if node.time > self.start else ():
+                if other not in new and other not in self.ancestry:
+                    new.add(other)
+                    pending.append(other)
+        for node in sorted(new, key=lambda node: node.time):
             if node.time < self.start:
                 self.ancestry[node] = self._bit(node)
                 continue

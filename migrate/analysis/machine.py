@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from migrate.analysis import syntax
 from migrate.analysis.heap import UNSET, Heap, Mark, Outcome, Scope, Slot, Value
-from migrate.analysis.project import Project
+from migrate.analysis.project import Project, Source
 from migrate.analysis.trace import Environment, Frame, Place, Run, Step, Trace
 from migrate.analysis.values import (
     DATA,
@@ -58,6 +58,8 @@ class Machine:
         self.default_graph = Slot(0, Graph())
         self.bindings: dict[syntax.Callable, syntax.Bindings] = {}
         self.nested_functions: list[Function] = []
+        self.kept_imports: dict[Source, list[Step]] = {}
+        """Modules that are imported once for all runs, with their top-level steps."""
         self.nodes_made = 0
         self.follows_dead_branches = False
         self.reset(0)
@@ -73,6 +75,11 @@ class Machine:
         """Traits of scopes whose end is not in sight."""
         self.after_update: int | None = None
         self.last_outside_call = 0
+        self.active: set[object] = set()
+        self.is_recursing = False
+        self.import_depth = 0
+        self.may_keep_imports = True
+        self.settled_loops: set[object] | None = None
         self.evaluated: dict[ast.expr, tuple[int, int]] = {}
 
     @property
@@ -196,8 +203,8 @@ class Machine:
 
     def any_of(self, ways: Sequence[Callable[[], Value]]) -> Value:
         """Like `either`, for branches that give a value."""
-        if len(ways) == 1:
-            return ways[0]()
+        if len(ways) <= 1:
+            return ways[0]() if ways else DATA
         results: list[Value] = []
         self.either(*(lambda way=way: results.append(way()) for way in ways))  # type: ignore[misc]
         self.live = True

@@ -32,7 +32,7 @@ def call(
     function: syntax.Definition,
     reaching: Container[ast.AST],
 ) -> None:
-    found = m.trace.made.get(cls or function, DATA)  # a later definition may have taken the name
+    found = module.made.get(cls or function, DATA)  # a later definition may have taken the name
     if m.project.is_library(m.run.entry) or _takes_arguments(function, cls is not None):
         _forget_globals(m, module)
     callee: Value = found

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
 from migrate.analysis import syntax, tf_names
-from migrate.analysis.project import Project, Source
+from migrate.analysis.project import Project, Source, has_main_guard
 from migrate.analysis.trace import Place
 
 _USE = re.compile(
@@ -22,11 +22,29 @@ class Reach:
     suspects: list[Place] = field(default_factory=list)
     """Calls that may be legacy calls."""
     functions: dict[syntax.Definition, Source] = field(default_factory=dict)
-    """Callees come before their callers."""
-    subclasses: dict[ast.ClassDef, list[tuple[ast.ClassDef, Source]]] = field(default_factory=dict)
     scripts: dict[Source, None] = field(default_factory=dict)
+    callers: dict[object, dict[object, None]] = field(default_factory=lambda: defaultdict(dict))
+    """From a call, function, class or file to the code that mentions it."""
+    calls_to: dict[ast.AST, list[ast.Call]] = field(default_factory=lambda: defaultdict(list))
+    subclasses: dict[ast.ClassDef, list[tuple[ast.ClassDef, Source]]] = field(default_factory=dict)
     named_out_of_sight: set[ast.AST] = field(default_factory=set)
     """Functions and classes that a string, or a file that cannot be read, mentions."""
+
+    def above(self, *starts: object) -> list[object]:
+        """All that may lead to the starts, callers before callees where there is no cycle."""
+        done: dict[object, None] = {}
+        seen: set[object] = set()
+
+        def visit(item: object) -> None:
+            if item not in seen:
+                seen.add(item)
+                for caller in self.callers.get(item, ()):
+                    visit(caller)
+                done[item] = None
+
+        for start in starts:
+            visit(start)
+        return list(done)
 
 
 def find_reach(project: Project) -> Reach:
@@ -45,7 +63,8 @@ class _Search:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.reach = Reach()
-        self.pending: deque[tuple[Source, ast.AST]] = deque()
+        self.pending: deque[tuple[Source, ast.AST, object]] = deque()
+        """Mentions, each with what it mentions."""
         self.followed: set[ast.AST] = set()
 
     def run(self) -> Reach:
@@ -61,100 +80,123 @@ class _Search:
 
     def _seed(self, source: Source, word: str) -> list[str]:
         """Queue the uses of a name for a legacy function, and return the new names it is given."""
-        index, new_names = source.index, []
-        texts = [node for node in index.strings if node.value == word]
-        for node in (*index.reads.get(word, []), *texts):
+        index, reads = source.index, source.index.reads.get(word, [])
+        imports = [node for node in reads if isinstance(node, ast.alias)]
+        new_names = [alias.asname for alias in imports if alias.asname]
+        texts = [node for node in index.strings if node.value == word and "getattr" in index.reads]
+        for node in (*reads, *texts):
             parent = index.parent[node]
             is_called = isinstance(parent, ast.Call) and parent.func is node
-            is_imported = any(isinstance(other, ast.alias) for other in index.reads.get(word, []))
-            if isinstance(node, ast.alias):
-                new_names += [node.asname] if node.asname else []
-                continue
-            if not is_called and not self._may_be_function(source, node, is_imported):
+            spelled = spelling(source, node)
+            is_value = (
+                spelled
+                or isinstance(node, ast.Constant)
+                or (imports and isinstance(node, ast.Name))
+            )
+            if not (is_called or is_value):
                 continue
             if isinstance(parent, ast.Assign) and parent.value is node:
                 new_names += [parts[-1] for t in parent.targets if (parts := syntax.dotted(t))]
-            if source.path in self.project.tree.selected:
-                self.pending.append((source, node))
-                if isinstance(parent, ast.Call) and is_called:
-                    self.reach.suspects.append(Place(source, parent))
+            if source.path not in self.project.tree.selected:
+                continue
+            if isinstance(parent, ast.Call) and is_called:
+                self.reach.suspects.append(Place(source, parent))
+            # Nothing that a caller does changes the outcome of a Keras backend call.
+            if tf_names.gradient_function(spelled or "") != "keras":
+                self.pending.append((source, node, parent))
         return new_names
 
-    def _may_be_function(self, source: Source, node: ast.AST, is_imported: bool) -> bool:
-        if isinstance(node, ast.Constant):
-            return b"getattr" in source.raw
-        parts = syntax.dotted(node) or ["self"]
-        if isinstance(getattr(node, "ctx", None), ast.Store):
-            return False
-        return is_imported if len(parts) == 1 else bool(spelling(source, node))
-
-    def _climb(self, source: Source, node: ast.AST) -> None:
+    def _climb(self, source: Source, node: ast.AST, mentioned: object) -> None:
         index = source.index
         parent = index.parent[node]
         if isinstance(node, ast.alias):
-            self._mention(source, node.asname)
+            reads = index.reads.get(node.asname or "", [])
+            self.pending += [(source, n, mentioned) for n in reads if not isinstance(n, ast.alias)]
             return
+        callers = self.reach.callers[mentioned]
         if isinstance(parent, ast.ClassDef) and node in parent.bases:
+            callers[parent] = None
             self._follow_class(source, parent)
-        function = index.function(node)
-        if function:
+        elif function := index.function(node):
+            callers[function] = None
             self._follow_function(source, function)
-            return
-        statement = index.statement(node)
-        if isinstance(statement, (ast.ClassDef, ast.FunctionDef)):
-            return  # a base class or an annotation
-        if isinstance(statement, ast.Assign) and statement not in self.followed:
-            self.followed.add(statement)
-            for target in statement.targets:
-                if isinstance(target, ast.Name):
-                    self._follow_name(source, statement, target.id)
-        if source not in self.reach.scripts:
-            self.reach.scripts[source] = None
-            imported = re.compile(
-                rb"(import|from)\b[^\n]*\b" + re.escape(source.path.stem.encode())
-            )
-            for other in self.project.containing(source.path.stem):
-                if imported.search(other.raw) and other.parsed:
-                    self.reach.scripts[other] = None
+        else:
+            statement = index.statement(node)
+            if isinstance(statement, ast.Assign) and statement not in self.followed:
+                self.followed.add(statement)
+                for target in statement.targets:
+                    if isinstance(target, ast.Name):
+                        self._follow_name(source, mentioned, target.id)
+            if any(isinstance(outer, ast.Call) for outer in index.ancestors(node)):
+                callers[source] = None
+                self._follow_script(source)
 
-    def _mention(self, source: Source, name: str | None) -> None:
-        reads = source.index.reads.get(name or "", [])
-        self.pending += [(source, node) for node in reads if not isinstance(node, ast.alias)]
+    def _follow_script(self, source: Source) -> None:
+        if source in self.reach.scripts:
+            return
+        self.reach.scripts[source] = None
+        stem = source.path.stem
+        imported = re.compile(rb"(import|from)\b[^\n]*\b" + re.escape(stem.encode()))
+        for other in self.project.containing(stem) if not has_main_guard(source) else ():
+            if imported.search(other.raw) and other.parsed:
+                self.reach.callers[source][other] = None
+                self._follow_script(other)
 
     def _follow_function(self, source: Source, function: syntax.Definition) -> None:
         if function in self.reach.functions:
             return
         self.reach.functions[function] = source
-        owner = source.index.parent[function]
+        owner, callers = source.index.parent[function], self.reach.callers[function]
+        if has_main_guard(source) or not self.project.is_library(source):
+            callers[source] = None  # tf.app.run() calls main without naming it
+            self.reach.scripts.setdefault(source)
         if outer := source.index.function(function):
+            callers[outer] = None
             self._follow_function(source, outer)
         elif not isinstance(owner, ast.ClassDef):
             self._follow_name(source, function, function.name)
         else:
+            callers[owner] = None
             self._follow_class(source, owner)
-            if function.name.startswith("__") and function.name.endswith("__"):
-                return
-            # Whoever calls a public method of a library is covered by a call from outside.
-            is_open = is_public(self.project, source, function)
-            for other in [source] if is_open else self.project.containing(function.name):
-                reads = self._reads(other, function, function.name)
-                self.pending += [(other, n) for n in reads if isinstance(n, ast.Attribute)]
+            if not (function.name.startswith("__") and function.name.endswith("__")):
+                self._follow_method(source, owner, function)
+
+    def _follow_method(self, source: Source, cls: ast.ClassDef, method: syntax.Definition) -> None:
+        """A call needs an instance, so code that never hears of the class is found by running."""
+        bases = {parts[-1] for base in cls.bases if (parts := syntax.dotted(base))}
+        for other in self.project.containing(method.name):
+            is_near = other is source or other.contains(cls.name)
+            if not is_near and not any(f"class {base}".encode() in other.raw for base in bases):
+                continue
+            for node in self._reads(other, method, method.name):
+                home = next(
+                    (n for n in other.index.ancestors(node) if isinstance(n, ast.ClassDef)), None
+                )
+                is_family = home is cls or (home and (home.name in bases or home.bases))
+                if not isinstance(node, ast.Attribute) or (
+                    syntax.dotted(node.value) == ["self"] and not is_family
+                ):
+                    continue
+                self._note_call(other, node, method)
+                # Whoever calls a public method of a library is covered by a call from outside.
+                if is_near and (home is cls or not is_public(self.project, source, method)):
+                    self.pending.append((other, node, method))
 
     def _follow_class(self, source: Source, cls: ast.ClassDef) -> None:
         if cls in self.followed:
             return
         self.followed.add(cls)
         if outer := source.index.function(cls):
+            self.reach.callers[cls][outer] = None
             self._follow_function(source, outer)
-        uses = self._follow_name(source, cls, cls.name)
         self.reach.subclasses[cls] = [
             (parent, other)
-            for other, node in uses
+            for other, node in self._follow_name(source, cls, cls.name)
             if isinstance(parent := other.index.parent[node], ast.ClassDef) and node in parent.bases
         ]
 
     def _follow_name(
-        self, source: Source, definition: ast.AST, name: str
+        self, source: Source, definition: object, name: str
     ) -> list[tuple[Source, ast.AST]]:
         """Queue the uses of a module-level name in the files that could import it."""
         homes = [source.path.stem]
@@ -166,19 +208,41 @@ class _Search:
             or any(map(other.contains, homes))
             or re.search(rb"import \*|from \.", other.raw)
             for node in self._reads(other, definition, name)
+            if other is source or _may_be_imported(other, node)
         ]
-        self.pending += [use for use in uses if not _only_names_a_type(*use)]
+        for other, node in uses:
+            if not _only_names_a_type(other, node):
+                self.pending.append((other, node, definition))
+                if isinstance(node, ast.Name):
+                    self._note_call(other, node, definition)
         return uses
 
-    def _reads(self, source: Source, definition: ast.AST, name: str) -> list[ast.AST]:
-        if not source.parsed:
-            self.reach.named_out_of_sight.add(definition)
-            return []
+    def _note_call(self, source: Source, node: ast.AST, definition: object) -> None:
+        parent = source.index.parent[node]
+        if isinstance(parent, ast.Call) and parent.func is node and isinstance(definition, ast.AST):
+            self.reach.calls_to[definition].append(parent)
+
+    def _reads(self, source: Source, definition: object, name: str) -> list[ast.AST]:
         dotted_path = re.compile(rf"[\w.]+[.:]{re.escape(name)}")
-        for node in source.index.strings:
-            if isinstance(node.value, str) and dotted_path.fullmatch(node.value):
-                self.reach.named_out_of_sight.add(definition)
-        return source.index.reads.get(name, [])
+        strings = (str(node.value) for node in source.index.strings) if source.parsed else ()
+        is_hidden = not source.parsed or any(
+            s.endswith(name) and dotted_path.fullmatch(s) for s in strings
+        )
+        if is_hidden and isinstance(definition, ast.AST):
+            self.reach.named_out_of_sight.add(definition)
+        return source.index.reads.get(name, []) if source.parsed else []
+
+
+def _may_be_imported(source: Source, node: ast.AST) -> bool:
+    """Whether a name, or the start of a dotted one, could come from another file."""
+    root = (syntax.dotted(node) or [""])[0]
+    aliases = source.index.imports
+    return (
+        isinstance(node, ast.alias)
+        or root in aliases
+        or ("*" in aliases and isinstance(node, ast.Name))
+        or not root
+    )
 
 
 def _only_names_a_type(source: Source, node: ast.AST) -> bool:
@@ -197,11 +261,8 @@ def spelling(source: Source, node: ast.AST) -> str | None:
     if not parts:
         return None
     root = {"tf": "tensorflow", "K": "keras.backend"}.get(parts[0])
-    for alias in (
-        n for reads in source.index.reads.values() for n in reads if isinstance(n, ast.alias)
-    ):
-        if (alias.asname or alias.name.partition(".")[0]) == parts[0]:
-            module = getattr(source.index.parent[alias], "module", None)
-            found = ".".join(filter(None, [module, alias.name if alias.asname else parts[0]]))
-            root = found if tf_names.is_tensorflow(found) else root
+    for alias in source.index.imports.get(parts[0], []):
+        module = getattr(source.index.parent[alias], "module", None)
+        found = ".".join(filter(None, [module, alias.name if alias.asname else parts[0]]))
+        root = found if tf_names.is_tensorflow(found) else root
     return root and ".".join([root, *parts[1:]])

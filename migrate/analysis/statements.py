@@ -143,7 +143,9 @@ def _for(m: Machine, statement: ast.For) -> None:
         assign(m, statement.target, item)
         run_block(m, statement.body)
 
-    loops.for_each(m, containers.iterate(m, expressions.evaluate(m, statement.iter)), visit)
+    items = containers.iterate(m, expressions.evaluate(m, statement.iter))
+    m.at = statement
+    loops.for_each(m, items, visit)
     _maybe(m, statement.orelse)
 
 

@@ -19,6 +19,7 @@ class Index:
     def __init__(self, tree: ast.AST) -> None:
         self.parent: dict[ast.AST, ast.AST] = {}
         self.reads: dict[str, list[ast.AST]] = defaultdict(list)
+        self.imports: dict[str, list[ast.alias]] = defaultdict(list)
         self.strings: list[ast.Constant] = []
         self.names: set[str] = set()
         self.rebound_globals: set[str] = set()
@@ -38,7 +39,8 @@ class Index:
                 self.reads[node.attr].append(node)
             elif isinstance(node, ast.alias):
                 self.reads[node.name].append(node)
-                self.names.add(node.asname or node.name.partition(".")[0])
+                self.imports[bound := node.asname or node.name.partition(".")[0]].append(node)
+                self.names.add(bound)
             elif isinstance(node, ast.arg):
                 self.names.add(node.arg)
             elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import re
 import sys
+from functools import cache
 
 from migrate.analysis.values import NO_TRAITS, Trait
 
@@ -102,11 +103,13 @@ _KERAS_GRADIENTS = re.compile(r"keras.*\.(tensorflow_)?backend\.gradients$")
 GRADIENT_WORDS = ("gradients", "gradients_v2", "hessians", "HessiansV2")
 
 
+@cache
 def canonical(name: str) -> str:
     """One name for all spellings: without compat.v1 and compat.v2."""
     return re.sub(r"\.compat\.v[12]\b", "", name)
 
 
+@cache
 def gradient_function(name: str) -> str | None:
     """ "gradients", "hessians" or "keras", if the name is one of the legacy calls."""
     if match := _GRADIENTS.match(canonical(name)):
@@ -122,14 +125,17 @@ def is_data_package(name: str) -> bool:
     return name.partition(".")[0] in DATA_PACKAGES
 
 
+@cache
 def gives_data(name: str) -> bool:
     return _GIVES_DATA.search(name) is not None
 
 
+@cache
 def makes_variables(name: str) -> bool:
     return _MAKES_VARIABLES.search(name) is not None
 
 
+@cache
 def traits_of(name: str) -> Trait:
     patterns = (
         (_QUIET_LOOP, Trait.QUIET_LOOP),

@@ -198,8 +198,6 @@ class Trace:
         """None stands for a callee that is not a function of the project."""
         self.passed: dict[tuple[ast.AST, str], set[str]] = defaultdict(set)
         """The sorts of value that each parameter was given."""
-        self.made: dict[ast.AST, Value] = {}
-        """What each def and class statement last gave."""
         self.unresolved_methods: set[str] = set()
         self.looks_up_code = False
         """Some run finds functions by a name that is only known at run time."""

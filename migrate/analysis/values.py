@@ -165,6 +165,8 @@ class Module(Value):
     scope: Scope
     stars: list[str] = field(default_factory=list)
     """The outside modules that it takes every name from."""
+    made: dict[ast.AST, Value] = field(default_factory=dict)
+    """What each def and class statement last gave."""
 
 
 @dataclass(eq=False, slots=True)
@@ -272,7 +274,9 @@ def options(value: Value) -> tuple[Value, ...]:
 
 def present(value: Value) -> list[Value]:
     """The options that code which runs without an error can be using."""
-    return [option for option in options(value) if option is not UNSET and option != NONE]
+    if type(value) is not Choice:
+        return [] if value is UNSET or value is NONE else [value]
+    return [option for option in value.options if option is not UNSET and option is not NONE]
 
 
 def is_data(value: Value) -> bool:

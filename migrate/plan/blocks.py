@@ -58,8 +58,13 @@ class Writer:
     def write(self, tape: Tape) -> None:
         first = tape.recordings[0].region
         tensorflow = self._tensorflow(first.opener)
-        for cut in cuts.cut(tape, tensorflow):
+        for cut, name in cuts.cut(tape, tensorflow):
             self.plan.add(first.source, cut)
+            tape.inner_watches = [
+                w
+                for w in tape.inner_watches
+                if (w.step.statement, w.expression) != (cut.statement, name)
+            ]
         options = ["persistent=True"] * grouping.is_persistent(tape)
         options += ["watch_accessed_variables=False"] * (not tape.watches_variables)
         if tape.constructor:

@@ -69,7 +69,7 @@ class Carrier:
             return
         family = [owner]
         for cls in family:
-            for subclass, home in self.analysis.subclasses.get(cls, []):
+            for subclass, home in self.analysis.reach.subclasses.get(cls, []):
                 family += [subclass] * (subclass not in family)
                 for other in subclass.body:
                     if isinstance(other, ast.FunctionDef) and other.name == method.name:

@@ -13,7 +13,7 @@ from migrate.plan.records import Insert, Refusal
 from migrate.plan.tapes import Tape, Use
 
 
-def cut(tape: Tape, tensorflow: str) -> list[Insert]:
+def cut(tape: Tape, tensorflow: str) -> list[tuple[Insert, str]]:
     found = [{_where(use, stop) for stop in arguments.stopped_nodes(use)} for use in tape.uses]
     if not any(found):
         return []
@@ -22,14 +22,17 @@ def cut(tape: Tape, tensorflow: str) -> list[Insert]:
     if any(places != found[0] for places in found):
         raise Refusal("RT214", "stop_gradients names different tensors at different times")
     return [
-        Insert(
-            statement,
-            (
-                f"with {tape.name}.stop_recording():",
-                f"\t{name} = {tensorflow}.identity({name})",
-                f"{tape.name}.watch({name})",
+        (
+            Insert(
+                statement,
+                (
+                    f"with {tape.name}.stop_recording():",
+                    f"\t{name} = {tensorflow}.identity({name})",
+                    f"{tape.name}.watch({name})",
+                ),
+                after=True,
             ),
-            after=True,
+            name,
         )
         for statement, name in sorted(found[0], key=lambda place: (place[0].lineno, place[1]))
     ]

@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 
-from migrate.analysis.entries import Analysis
+from migrate.analysis.entries import Analysis, Site
 from migrate.analysis.trace import GradientCall, Place
 from migrate.analysis.values import (
     ANY_TEXT,
@@ -34,8 +34,6 @@ _LOOPS = Trait.LOOP | Trait.QUIET_LOOP
 def refuse(analysis: Analysis, flow: Flow) -> None:
     """Raise if no tape gives this call's result."""
     call = flow.call
-    if call.name == "keras":
-        raise Refusal("RT204", "K.gradients works on symbolic Keras tensors")
     if not call.is_direct or analysis.trace.callees[call.place.node] != {call.place.node}:  # type: ignore[index]
         raise Refusal("RT216", "the function that is called here is only known at run time")
     if call.run.patched:
@@ -165,3 +163,11 @@ def assumptions(analysis: Analysis, flow: Flow) -> Iterator[Finding]:
     for name, place in call.run.looked_up:
         if re.search(r"_\d+(:\d+)?$", name) and place.source is call.place.source:
             yield Finding("RT107", f"assumes that the op {name!r} keeps its number", place)
+
+
+def unfinished_runs(analysis: Analysis, site: Site) -> Iterator[Finding]:
+    above = set(analysis.reach.above(site.call)) if analysis.trace.abandoned else set()
+    for run in analysis.trace.abandoned:
+        if (run.outside_function or run.entry) in above or run in {c.run for c in site.executions}:
+            message = f"{run.entry.path.name} could not be followed to its end: {run.gave_up}"
+            yield Finding("RT109", message)

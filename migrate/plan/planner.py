@@ -42,11 +42,8 @@ class Planner:
 
     def _screen(self, site: Site) -> None:
         """Raise for the obstacles that do not depend on what else is rewritten."""
-        for run in self.analysis.trace.abandoned:
-            if site.source in run.sources:
-                raise Refusal(
-                    "RT217", f"{run.entry.path.name} could not be followed: {run.gave_up}"
-                )
+        if site.function == "keras":
+            raise Refusal("RT204", "K.gradients works on symbolic Keras tensors")
         if not site.executions:
             raise Refusal("RT217", "no way to reach this call was found")
         for call in site.executions:
@@ -120,6 +117,9 @@ class _Attempt:
 
     def _judge_paths(self) -> None:
         migrated = {site.call for site in self.uses}
+        for site in self.uses:
+            for finding in hazards.unfinished_runs(self.analysis, site):
+                self.plan.assume(site, finding)
         for use in self._all_uses():
             try:
                 self.control_flow[use] = hazards.refuse_higher_order(

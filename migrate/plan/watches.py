@@ -317,7 +317,7 @@ def _is_watchable(node: ast.expr, moment: Moment, is_trusted: bool) -> bool:
 def _names(moment: Moment) -> dict[object, list[str]]:
     """For each node and each list's token, the expressions that are sure to hold it."""
     found: dict[object, list[str]] = {}
-    for text, value in peek.named(moment):
+    for text, value in sorted(peek.named(moment), key=lambda pair: isinstance(pair[1], Box)):
         if isinstance(value, Node):
             found.setdefault(value, []).append(text)
         elif isinstance(value, Box):
