@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from equivalence.options import HarnessError, add_run_options
-
 from migrate.errors import RetapeError
 
 _EXIT_STATUS = "exit status: 0 nothing is left to do; 1 work remains, or no match; 2 error"
@@ -26,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
         "migrate",
         help="rewrite legacy calls into tapes",
         usage="%(prog)s [options] PATH... [-- CMD...]",
-        description="Show the rewrite as a diff, or apply it. With CMD, keep what running it proves.",
+        description="Show the rewrite as a diff, or apply it. With CMD, keep what a run proves.",
         epilog=_EXIT_STATUS,
     )
     migrate.add_argument(

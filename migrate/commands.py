@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from equivalence.options import RunOptions
-
 from migrate.analysis.project import Project
 from migrate.errors import RetapeError
 from migrate.migration import Migrator
@@ -91,7 +90,6 @@ def migrate(arguments: Namespace) -> int:
 
 def _proved_migration(arguments: Namespace, base: Path) -> Migration:
     from equivalence import summary
-
     from migrate import proof
 
     options = RunOptions.from_arguments(arguments)
@@ -107,7 +105,6 @@ def _proved_migration(arguments: Namespace, base: Path) -> Migration:
 
 def verify(arguments: Namespace) -> int:
     from equivalence import summary
-
     from migrate import proof
 
     if not arguments.command:

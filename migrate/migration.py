@@ -148,7 +148,7 @@ def _message(finding: Finding) -> Message:
 def _edited(source: Source, edits: list[Edit]) -> bytes:
     from migrate.edit.apply import apply  # LibCST is slow to import
 
-    raw = apply(source.document, edits)
+    raw = apply(source, edits)
     result = Source(source.path, raw)
     if result.parsed is None:
         raise ValueError(result.problem)

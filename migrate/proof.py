@@ -10,7 +10,6 @@ from pathlib import Path
 from equivalence.options import RunOptions
 from equivalence.verify import Outcome as Verdict
 from equivalence.verify import SiteRef, Verification, verify
-
 from migrate.migration import Migrator
 from migrate.report.model import Migration, SiteResult
 from migrate.source.document import Location

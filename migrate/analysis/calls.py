@@ -135,7 +135,7 @@ def construct(m: Machine, cls: Class, arguments: Arguments, entered: Entered) ->
     bases = [base for ancestor in cls.lineage for base in ancestor.outside_bases]
     if bases:
         unseen = any(not isinstance(b, External) or _is_unseen(b.name) for b in bases)
-        traits = Trait.UNSEEN if unseen else Trait(0)
+        traits = Trait.UNSEEN if unseen else Trait.WEIGHTS
         instance.base = m.node(Kind.OBJECT, traits=traits, label=cls.node.name)
     if new := attributes.method(m, instance, "__new__"):
         call(m, new, arguments, Entered.INDIRECTLY)

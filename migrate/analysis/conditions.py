@@ -25,7 +25,11 @@ from migrate.analysis.values import (
 )
 
 _Test = Callable[[Value], bool | None]
-_CONTAINERS = {"builtins.list": list, "builtins.tuple": tuple, "builtins.dict": dict}
+_CONTAINERS: dict[str, type] = {
+    "builtins.list": list,
+    "builtins.tuple": tuple,
+    "builtins.dict": dict,
+}
 
 
 def branch(

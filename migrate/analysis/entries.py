@@ -12,11 +12,13 @@ from migrate.analysis import imports, outside, syntax, tf_names
 from migrate.analysis.machine import GaveUp, Machine
 from migrate.analysis.project import Project, Source
 from migrate.analysis.reach import Reach, find_reach, is_public, spelling
-from migrate.analysis.trace import Entered, Environment, Frame, GradientCall, Run, Trace
+from migrate.analysis.trace import Entered, Environment, Frame, GradientCall, Place, Run, Trace
 from migrate.analysis.values import Module
 
-_STEPS_PER_RUN = 100_000
-_BYTES_PER_EXTRA_STEP = 4
+# Work is counted in statements run, so that the outcome is the same on every machine.
+_WORK_FOR_PROJECT = 100_000
+_MOST_WORK_FOR_RUN = 60_000
+_LEAST_WORK_FOR_RUN = 2_500
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,7 @@ def analyse(project: Project) -> Analysis:
     for source, node in reach.suspects:
         assert isinstance(node, ast.Call)
         function = tf_names.gradient_function(spelling(source, node.func) or "")
-        if function and node not in executions and node not in trace.callees:
+        if function and node not in executions and trace.callees.get(node, {node}) == {node}:
             sites.append(Site(source, node, function, ()))
     sites.sort(key=lambda site: (site.source.path, site.call.lineno, site.call.col_offset))
     return Analysis(project, trace, tuple(sites), frozenset(driver.opened), reach)
@@ -69,8 +71,8 @@ class _Driver:
         self.is_settled = False
         """Every caller has had its run, so a call that was not made is in a dead branch."""
         self.opened: set[ast.AST] = set()
-        size = sum(len(s.raw) for s in project.sources.values() if s.path.suffix == ".py")
-        self.budget = _STEPS_PER_RUN + size // _BYTES_PER_EXTRA_STEP
+        reached = {*reach.scripts, *reach.functions.values()}
+        self.work_left = _WORK_FOR_PROJECT + sum(len(s.document.lines) for s in reached)
 
     def run_everything(self) -> None:
         for source in sorted(self.reach.scripts, key=lambda source: source.path):
@@ -109,10 +111,12 @@ class _Driver:
     def _run_dead_branches(self) -> None:
         """Reach the calls that no known caller reaches, without disturbing what is known."""
         trace = self.m.trace
+        seen = {call.place.node for call in trace.calls}
         missed = [
-            place
-            for place in self.reach.suspects
-            if place.node not in trace.callees and place.node in self.reach.callers
+            Place(source, node)
+            for source, node in self.reach.suspects
+            if node not in seen and node in self.reach.callers
+            if trace.callees.get(node, {node}) == {node}
         ]
         known = len(trace.calls)
         self.m.follows_dead_branches = True
@@ -159,7 +163,11 @@ class _Driver:
 
     def _run(self, run: Run, program: Callable[[], None]) -> None:
         m = self.m
-        m.reset(self.budget)
+        budget = min(_MOST_WORK_FOR_RUN, max(_LEAST_WORK_FOR_RUN, self.work_left))
+        budget += (
+            8 * len(run.entry.document.lines) * (run.outside_function is None or self.work_left > 0)
+        )
+        m.reset(budget)
         m.run, m.nested_functions = run, []
         run.sources += m.kept_imports
         run.top_level |= m.kept_imports
@@ -172,4 +180,5 @@ class _Driver:
         except (GaveUp, RecursionError) as error:
             run.gave_up = str(error) if isinstance(error, GaveUp) else "its calls nest too deeply"
             m.trace.abandoned.append(run)
+        self.work_left -= budget - m.budget
         m.heap.rewind(mark)

@@ -11,25 +11,32 @@ from migrate.analysis.machine import Machine
 from migrate.analysis.trace import Entered, Environment, Frame
 from migrate.analysis.values import ANY_TEXT, Const, External, Module, Node, present
 
+_WORK_FOR_IMPORT = 30_000
+
 
 def load(m: Machine, path: Path, name: str = "") -> Module:
     """The module at a file or package path, run if this is its first import."""
     slot = m.modules.slot(f"{name}{path}")
-    for known in present(slot.value):
-        assert isinstance(known, Module)
-        return known
+    for loaded in present(slot.value):
+        assert isinstance(loaded, Module)
+        return loaded
     if name or m.import_depth:
         return _run_module(m, path, name)
     mark, known, effects = m.heap.mark(), len(m.run.sources), _effects(m)
     m.import_depth += 1
+    budget, m.budget = m.budget, m.budget + _WORK_FOR_IMPORT
     module = _run_module(m, path, name)
+    spent = budget + _WORK_FOR_IMPORT - m.budget
     m.import_depth -= 1
     # A library that only defines things is the same in every run, so it is not rewound.
     new = m.run.sources[known:]
     m.may_keep_imports &= effects == _effects(m) and all(map(m.project.is_library, new))
     if m.may_keep_imports:
+        spent = 0
         del m.heap.journal[mark.position :]
         m.kept_imports |= {source: m.run.top_level[source] for source in new}
+    m.budget = budget
+    m.spend(spent)
     return module
 
 

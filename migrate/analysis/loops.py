@@ -53,12 +53,13 @@ def repeat(m: Machine, body: Callable[[], object], at_least_once: bool = False) 
         is_quiet = len(m.run.calls) == calls
         if is_quiet and (key, m.frame.call) in settled:
             break
-        changes = m.heap.capture(loop.mark).changes
+        changes, described = m.heap.capture(loop.mark).changes, len(history.ancestry)
         state = frozenset(
             (slot, history.describe(value))
             for slot, value in changes.items()
             if slot.born < loop.mark.time
         )
+        m.spend((len(history.ancestry) - described) // 16)
         if state in seen:
             if lap == 1 and is_quiet:
                 settled.add((key, m.frame.call))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from migrate.analysis import syntax
 from migrate.analysis.heap import UNSET, Heap, Mark, Outcome, Scope, Slot, Value
@@ -27,7 +28,7 @@ from migrate.analysis.values import (
     options,
 )
 
-_MOST_CONSTANTS = 6
+_MOST_OPTIONS = 6
 SINGLE = (Kind.TENSOR, Kind.VARIABLE)
 
 
@@ -107,7 +108,9 @@ class Machine:
             traits |= Trait.UPDATE
             if any(Trait.READ in n.traits and n.time < self.after_update for n in nodes):
                 self.run.ref_semantics.append(("reads a variable before its update", self.place))
-        traits |= self.ambient | self.escaped
+        if self.ambient or self.escaped:
+            traits |= self.ambient | self.escaped
+        self.spend(len(nodes) // 16)
         source = self.environment.source
         time = self.heap.tick()
         return Node(kind, time, self.step, source, self.at, graph, nodes, same, True, traits, label)
@@ -125,8 +128,9 @@ class Machine:
         mixed = Kind.TENSOR if kinds <= {*SINGLE} else Kind.UNKNOWN
         graphs = {node.graph for node in nodes}
         traits = NO_TRAITS
-        for node in nodes:
-            traits |= node.traits & (Trait.UPDATE | Trait.READ)
+        for found in {node.traits for node in nodes} - {NO_TRAITS}:
+            traits |= found & (Trait.UPDATE | Trait.READ)
+        self.spend(1 + len(nodes) // 16)
         return Node(
             kinds.pop() if len(kinds) == 1 else mixed,
             self.heap.tick(),
@@ -144,20 +148,47 @@ class Machine:
 
     def join(self, values: Iterable[Value]) -> Value:
         """One value that stands for any of these."""
-        distinct = list(dict.fromkeys(values))
+        given = values if isinstance(values, list) else list(values)
+        if len(given) == 1:
+            return given[0]
+        self.spend(len(given) // 8)
+        distinct = list(dict.fromkeys(given))
         if len(distinct) <= 1:
             return distinct[0] if distinct else DATA
         contents = [value for value in distinct if isinstance(value, Items)]
         if contents:
             return self._join_items(contents)
         found = list(dict.fromkeys(option for value in distinct for option in options(value)))
-        constants = [value for value in found if isinstance(value, Const) and value != NONE]
-        if len(constants) > _MOST_CONSTANTS:
-            found = [DATA, *(v for v in found if v is not DATA and v not in constants)]
+        self.spend(len(found) // 4)
+        if len(found) > _MOST_OPTIONS:
+            found = self._widen(found)
         nodes = [value for value in found if isinstance(value, Node)]
         if len(nodes) > 1:
             found = [self.one_of(nodes), *(v for v in found if not isinstance(v, Node))]
         return found[0] if len(found) == 1 else Choice(tuple(found))
+
+    def _widen(self, found: list[Value]) -> list[Value]:
+        """Fewer options that stand for the same. Only what cannot change may be merged."""
+        tuples: dict[tuple[int, tuple[str, ...]], list[Box]] = {}
+        others: dict[Value, None] = {}
+        for value in found:
+            if isinstance(value, Box) and value.kind is tuple and value.items.exact:
+                tuples.setdefault((len(value.items.values), value.fields), []).append(value)
+            else:
+                others[DATA if isinstance(value, Const) and value is not NONE else value] = None
+        for (_, fields), boxes in tuples.items():
+            items = self.join([box.items for box in boxes])
+            others[
+                boxes[0]
+                if len(boxes) == 1
+                else Box(tuple, Slot(self.heap.tick(), items), fields=fields)
+            ] = None
+        return list(others)
+
+    def spend(self, work: int) -> None:
+        self.budget -= work
+        if self.budget < 0:
+            raise GaveUp("it calls more code than the analysis follows")
 
     def _join_items(self, contents: list[Items]) -> Items:
         if all(items.exact for items in contents):
@@ -169,6 +200,7 @@ class Machine:
             if len({len(items.values) for items in contents}) == 1:
                 columns = zip(*(items.values for items in contents), strict=True)
                 return Items(tuple(map(self.join, columns)))
+        self.spend(sum(len(items.values) for items in contents) // 16)
         return samples(
             (value for items in contents for value in items.values),
             (key for items in contents for key in items.keys),
@@ -206,7 +238,7 @@ class Machine:
         if len(ways) <= 1:
             return ways[0]() if ways else DATA
         results: list[Value] = []
-        self.either(*(lambda way=way: results.append(way()) for way in ways))  # type: ignore[misc]
+        self.either(*(partial(lambda way: results.append(way()), way) for way in ways))
         self.live = True
         return self.join(results)
 

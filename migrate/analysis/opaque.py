@@ -7,6 +7,8 @@ it back.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import reduce
+from operator import or_
 
 from migrate.analysis import calls, graph_state, variables
 from migrate.analysis.heap import UNSET, Scope, Slot, Value
@@ -40,6 +42,7 @@ _GIVE_DATA = {
 _GIVE_UPDATES = {"minimize", "apply_gradients", "get_updates"}
 _OP_STRUCTURE = {"inputs", "type", "op_def", "node_def", "consumers"}
 _LENT = CONTROL_FLOW | Trait.UNSEEN | Trait.UNRECORDED | Trait.FUNCTION | Trait.OVERRIDE
+_LENT |= Trait.WEIGHTS
 
 
 def _state(node: Node) -> Scope:
@@ -79,9 +82,12 @@ def keep(m: Machine, node: Node, values: Iterable[Value]) -> None:
         for part in candidates(other)
         if part.kind in (Kind.OBJECT, Kind.VARIABLE) or part.owned
     ]
+    traits = reduce(or_, {part.traits for part in parts if _lends(part)}, NO_TRAITS)
     for member in candidates(node):
         memory = member.memory = member.memory or Memory()
+        m.spend(len(parts) // 16)
         memory.parts |= dict.fromkeys(parts)
+        memory.traits |= traits
         memory.others |= {leaf: None for leaf in found if not isinstance(leaf, Node)}
         if nodes:
             memory.tensors = m.one_of([*nodes, memory.tensors] if memory.tensors else nodes)
@@ -108,6 +114,7 @@ def attribute(m: Machine, node: Node, name: str) -> Value:
         return DATA
     if name == "graph":
         return node.graph
+    m.spend(len(candidates(node)) // 2)
     return m.join([_attribute(m, member, name) for member in candidates(node)])
 
 
@@ -153,7 +160,7 @@ def element(m: Machine, node: Node, key: Value) -> Value:
         result.callbacks = node.callbacks
     if isinstance(key, Const) and isinstance(key.value, int) and key.value >= 0:
         result.index = key.value
-    result.may_be_none = node.may_be_none
+    result.is_item, result.may_be_none = True, node.may_be_none
     return m.join([result, *(value for value in kept(node) if not isinstance(value, Node))])
 
 
@@ -166,13 +173,17 @@ def part(m: Machine, node: Node) -> Value:
 
 def lent(node: Node) -> Trait:
     """The traits that an object passes on to what is computed with it."""
-    traits = NO_TRAITS
-    if node.kind not in SINGLE:
-        for member in candidates(node):
-            for holder in (member, *(member.memory.parts if member.memory else ())):
-                if holder.kind is Kind.OBJECT or holder.callbacks or Trait.INNER in holder.traits:
-                    traits |= holder.traits & _LENT
-    return traits
+    if node.kind in SINGLE:
+        return NO_TRAITS
+    found = {member.memory.traits for member in candidates(node) if member.memory}
+    found |= {member.traits for member in candidates(node) if _lends(member)}
+    return reduce(or_, found, NO_TRAITS) & _LENT
+
+
+def _lends(node: Node) -> bool:
+    return bool(node.traits) and (
+        node.kind is Kind.OBJECT or bool(node.callbacks) or Trait.INNER in node.traits
+    )
 
 
 def call_method(m: Machine, node: Node, name: str, arguments: Arguments) -> Value:
@@ -202,6 +213,7 @@ def call_method(m: Machine, node: Node, name: str, arguments: Arguments) -> Valu
 def call(m: Machine, node: Node, arguments: Arguments, method: str = "") -> Value:
     """Call the object, or one of its methods."""
     members = candidates(node)
+    m.spend(1 + len(members) // 4)
     given, memory = arguments.all(), kept(node)
     traits = lent(node) | graph_state.control_flow_of(arguments)
     label = next((member.label for member in members if member.label), "")

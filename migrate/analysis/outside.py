@@ -87,6 +87,7 @@ def _instance(m: Machine, cls: Class, function: syntax.Definition) -> Value:
         if isinstance(statement, ast.FunctionDef) and statement.name == "__init__"
     )
     constructor = next(constructors, None)
+    has_callers = constructor is None or bool(m.trace.frames[constructor])
     known, start = len(m.trace.calls), m.heap.time
     arguments = _arguments(m, constructor, 1) if constructor else Arguments()
     entered = Entered.INDIRECTLY if is_test else Entered.FROM_OUTSIDE
@@ -95,8 +96,8 @@ def _instance(m: Machine, cls: Class, function: syntax.Definition) -> Value:
     if is_test:
         calls.special(m, instance, "setUp")
     elif function.name != "__init__":
-        # The constructor has callers of its own, which decide about the calls that it makes.
-        del m.trace.calls[known:]
+        if has_callers:  # they decide about the calls that the constructor makes
+            del m.trace.calls[known:]
         _forget_attributes(m, instance, cls, function, start)
     return instance
 
@@ -123,8 +124,8 @@ def _arguments(m: Machine, function: syntax.Callable, skip: int) -> Arguments:
     arguments = Arguments(
         [unknown(arg) for arg in ordered[skip:]],
         {arg.arg: unknown(arg) for arg in spec.kwonlyargs},
-        spec.vararg and unknown(spec.vararg),
-        spec.kwarg and unknown(spec.kwarg),
+        unknown(spec.vararg) if spec.vararg else None,
+        unknown(spec.kwarg) if spec.kwarg else None,
     )
     for node in leaves(arguments.all()):
         if isinstance(node, Node):
@@ -146,8 +147,9 @@ def _expect_outside_state(m: Machine) -> None:
 
 
 def _forget_globals(m: Machine, module: Module) -> None:
-    rebound = module.source.index.rebound_globals if module.source else set()
-    _forget(m, module.scope, rebound, "")
+    if module.source:
+        index = module.source.index
+        _forget(m, module.scope, index.rebound_globals - index.imports.keys(), "")
 
 
 def _forget_attributes(

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from migrate.analysis.syntax import Index
+from migrate.analysis.tf_names import DATA_PACKAGES, TENSORFLOW_PACKAGES
 from migrate.source.discover import PACKAGING_FILES, Tree
 from migrate.source.document import Document, Unreadable, read_script
 from migrate.source.notebook import read_notebook
@@ -18,6 +19,7 @@ _GRAPH_API = re.compile(
     rb"Session\(|\.placeholder\(|get_variable\(|\.contrib\b|\.estimator\b|disable_v2_behavior"
     rb"|trainable_variables\(\)|variable_scope\(|\bK\.function\("
 )
+_IMPORTED = re.compile(rb"^(?:from|import) +(\w+)", re.MULTILINE)
 
 
 class Source:
@@ -131,11 +133,15 @@ class Project:
     def _is_distributed(self) -> bool:
         """Whether the project is made to be imported by others, not only to be run."""
         root = self.tree.root
-        if self.is_package(root) or any(root.glob("*.*-info")):
+        if any(root.glob("*.*-info")) or any((root / name).exists() for name in PACKAGING_FILES):
             return True
-        if any((root / name).exists() for name in PACKAGING_FILES):
-            return True
-        return not any(path.parent == root for path in self.sources)
+        loose = [source for path, source in self.sources.items() if path.parent == root]
+        if not self.is_package(root):
+            return not loose
+        # Files that import their neighbours by bare names only work as scripts.
+        names = {source.path.stem.encode() for source in loose} - {root.name.encode()}
+        names -= {name.encode() for name in DATA_PACKAGES | TENSORFLOW_PACKAGES}
+        return not any(names.intersection(_IMPORTED.findall(source.raw)) for source in loose)
 
     def is_library(self, source: Source) -> bool:
         """Whether code outside the project may import this file."""

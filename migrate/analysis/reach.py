@@ -56,6 +56,7 @@ def is_public(project: Project, source: Source, definition: syntax.Definition) -
     owner = source.index.parent[definition]
     names = [definition.name, *([owner.name] if isinstance(owner, ast.ClassDef) else [])]
     is_private = any(name.startswith("_") and not name.endswith("__") for name in names)
+    is_private |= names == ["main"] and has_main_guard(source)
     return project.is_library(source) and not is_private and not source.index.function(definition)
 
 

@@ -19,7 +19,7 @@ from migrate.analysis import (
     operators,
 )
 from migrate.analysis.heap import UNSET, Outcome, Value
-from migrate.analysis.machine import GaveUp, Machine, samples
+from migrate.analysis.machine import Machine, samples
 from migrate.analysis.trace import Pass, Step
 from migrate.analysis.values import (
     DATA,
@@ -39,9 +39,7 @@ def run_block(m: Machine, statements: list[ast.stmt]) -> list[Step]:
     for statement in statements:
         if not m.live:
             break
-        m.budget -= 1
-        if m.budget < 0:
-            raise GaveUp("it calls more code than the analysis follows")
+        m.spend(1)
         m.step = step = Step(
             statement, len(within.steps), within, m.heap.tick(), m.default_graph.value
         )

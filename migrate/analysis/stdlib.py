@@ -35,7 +35,7 @@ from migrate.analysis.values import (
 _GIVES_DATA = re.compile(
     r"builtins\.(print|len|isinstance|issubclass|hasattr|callable|int|float|bool|repr|id|any|all"
     r"|range|xrange|open|dir|hash|format|round|\w*(Error|Exception))$"
-    r"|(logging|warnings|os|time|matplotlib|pickle|json|absl\.(logging|flags))\."
+    r"|(inspect|typing|logging|warnings|os|time|matplotlib|pickle|json|absl\.(logging|flags))\."
 )
 _CONCURRENT = re.compile(r"threading|_thread|concurrent|multiprocessing|joblib")
 _DESCRIPTORS = {"staticmethod", "classmethod", "property"}
@@ -74,9 +74,7 @@ def call_data(m: Machine, arguments: Arguments) -> Value:
 
 def _call_in_threads(m: Machine, arguments: Arguments) -> Value:
     returned = calls.call_back(m, arguments.all(), arguments.all(), Entered.THREAD)
-    for instance in leaves(arguments.all()):
-        if isinstance(instance, Instance) and instance.cls:
-            m.trace.looks_up_code = True  # the thread may call any method of it
+    m.trace.unresolved_methods.add("run")  # what start() calls on a subclass of Thread
     return m.node(Kind.UNKNOWN, may_be=returned) if nodes_in(returned) else DATA
 
 
@@ -204,6 +202,8 @@ def _decorator(m: Machine, last: str, arguments: Arguments) -> Value | None:
         return Wrapped(last, first)
     if last in ("wraps", "add_metaclass"):
         return Wrapped("decorator", Const(""))
+    if last == "update_wrapper":
+        return first
     if last == "with_metaclass":
         return arguments.get(1) or External("builtins.object")
     return None

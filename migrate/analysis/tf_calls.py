@@ -169,6 +169,8 @@ def _op(m: Machine, name: str, last: str, arguments: Arguments) -> Node:
             node = m.node(Kind.TENSOR, traits=traits)
             node.graph = next((other.graph for other in nodes_in(given)), node.graph)
             return node
+        if last == "reshape":  # whatever the shape was computed from gets no gradient
+            given = [arguments.get(0, "tensor", "x") or DATA]
         if last in tf_names.ONE_NEW_TENSOR:
             return m.node(Kind.TENSOR, given, traits, label=last)
         if last in tf_names.MAYBE_ITS_ARGUMENT:
@@ -195,6 +197,7 @@ def _compound(m: Machine, name: str, last: str, arguments: Arguments, traits: Tr
     if arguments.keywords.get("back_prop", Const(True)) != Const(True):
         traits |= Trait.NO_BACKPROP
     is_layer = tf_names.makes_variables(name)
+    traits |= Trait.WEIGHTS if is_layer else Trait(0)
     if is_layer and "a training flag in an arg_scope" in m.run.keywords_seen:
         traits |= Trait.BRANCH
     tf_control.note_control_flow(m, traits)

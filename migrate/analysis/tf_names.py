@@ -29,11 +29,11 @@ DATA_PACKAGES = frozenset(sys.stdlib_module_names) | _words(
 ONE_NEW_TENSOR = _words(
     """abs acos add asin atan atan2 avg_pool avg_pool2d batch_normalization batch_to_space
     bias_add boolean_mask broadcast_to ceil cholesky clip_by_norm clip_by_value complex concat
-    constant conv1d conv2d conv2d_transpose conv3d cos cosh cumprod cumsum depthwise_conv2d det
-    diag diag_part digamma div divide einsum elu embedding_lookup erf exp expand_dims expm1 eye
+    conv1d conv2d conv2d_transpose conv3d cos cosh cumprod cumsum depthwise_conv2d det
+    diag diag_part digamma div divide einsum elu embedding_lookup erf exp expand_dims expm1
     fill floor gather gather_nd global_norm identity imag inv l2_loss l2_normalize leaky_relu
     lgamma lin_space linspace log log1p log_sigmoid log_softmax lrn matmul matrix_inverse matvec
-    max_pool max_pool2d maximum minimum multiply negative norm normal one_hot ones pad placeholder
+    max_pool max_pool2d maximum minimum multiply negative norm normal one_hot pad
     placeholder_with_default pow random_normal random_uniform range reciprocal reduce_logsumexp
     reduce_max reduce_mean reduce_min reduce_prod reduce_std reduce_sum reduce_variance relu relu6
     reshape resize resize_bilinear reverse roll round rsqrt scatter_nd segment_sum selu sigmoid
@@ -41,7 +41,7 @@ ONE_NEW_TENSOR = _words(
     softmax_cross_entropy_with_logits_v2 softplus softsign solve
     sparse_softmax_cross_entropy_with_logits sqrt square squared_difference squeeze stack subtract
     tan tanh tensordot tile trace transpose truediv truncated_normal uniform unsorted_segment_sum
-    where xw_plus_b zeros"""
+    where xw_plus_b"""
 )
 
 MAYBE_ITS_ARGUMENT = _words(
@@ -54,10 +54,10 @@ SHARES_BUFFER = _words("cast convert_to_tensor expand_dims identity reshape sque
 
 NO_GRADIENT = _words(
     """argmax argmin equal greater greater_equal less less_equal not_equal ones_like rank shape
-    size stop_gradient zeros_like"""
+    size stop_gradient zeros_like constant eye ones placeholder zeros"""
 )
 
-SEVERAL_TENSORS = _words("dynamic_partition meshgrid moments split unstack")
+SEVERAL_TENSORS = _words("dynamic_partition meshgrid split unstack")
 
 VARIABLE_MAKERS = _words(
     """RefVariable ResourceVariable Variable VariableV1 get_local_variable get_variable

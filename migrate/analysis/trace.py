@@ -116,6 +116,10 @@ class Step:
     def frame(self) -> Frame:
         return self.within.frame
 
+    @property
+    def place(self) -> Place:
+        return Place(self.frame.source, self.statement)
+
     def chain(self) -> Iterator[Step]:
         """This step, then the statements and calls that it runs under."""
         step: Step | None = self
@@ -194,7 +198,7 @@ class Trace:
         self.calls: list[GradientCall] = []
         self.steps: dict[ast.stmt, list[Step]] = defaultdict(list)
         self.frames: dict[ast.AST, list[Frame]] = defaultdict(list)
-        self.callees: dict[ast.Call, set[ast.AST | None]] = defaultdict(set)
+        self.callees: dict[ast.AST, set[ast.AST | None]] = defaultdict(set)
         """None stands for a callee that is not a function of the project."""
         self.passed: dict[tuple[ast.AST, str], set[str]] = defaultdict(set)
         """The sorts of value that each parameter was given."""

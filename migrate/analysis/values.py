@@ -77,6 +77,8 @@ class Trait(IntFlag):
     CACHED = auto()
     CACHED_BY_LOOP = auto()
     RESOURCE = auto()
+    WEIGHTS = auto()
+    """A layer, or something that may be one: calling it may make variables."""
     SHARED = auto()
     """A variable that a reusing scope may hand out again."""
     ASSIGNED = auto()
@@ -109,6 +111,8 @@ class Node(Value):
     """Set on what outside code supplies: it may derive from anything older than this."""
     origin: object = None
     """The token of the container that this was drawn from."""
+    is_item: bool = False
+    """Taken from its first input by indexing, unpacking or iterating."""
     index: int | None = None
     trainable: bool | None = None
     gradient: GradientCall | None = None
@@ -129,6 +133,7 @@ class Memory:
     """Stands for every node."""
     parts: dict[Node, None] = field(default_factory=dict)
     """The layers and variables among them."""
+    traits: Trait = NO_TRAITS
     others: dict[Value, None] = field(default_factory=dict)
 
 

@@ -24,6 +24,7 @@ REGULARIZATION = "regularization_losses"
 # Layers apply these to the variable in the open. Others go through get_variable, which on
 # TF 1.15 builds the penalty where no tape sees it.
 _LAYER_REGULARIZERS = {"kernel_regularizer", "bias_regularizer", "activity_regularizer"}
+_MAY_BE_LAYER = Trait.WEIGHTS | Trait.UNSEEN
 _ASSIGNMENTS = ("assign", "scatter_")
 
 
@@ -82,7 +83,9 @@ def implied(m: Machine, holder: Node) -> list[Node]:
     """The variables of an object that is being called, which may make them now."""
     parts = _parts(holder)
     unbuilt = [part for part in parts if not part.owned and part.kind is not Kind.VARIABLE]
-    if unbuilt:
+    if unbuilt and any(
+        part.foreign_since is not None or part.traits & _MAY_BE_LAYER for part in parts
+    ):
         made = tuple(made_by_layer(m))
         for part in unbuilt:
             part.owned = made

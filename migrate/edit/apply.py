@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 from migrate.analysis import syntax
+from migrate.analysis.project import Source
 from migrate.edit import calls, docstrings
 from migrate.edit.layout import Layout, continued_strings
 from migrate.edit.splice import Change, Splicer, insertion
@@ -20,18 +22,18 @@ from migrate.plan.records import (
     Replace,
     Retarget,
 )
-from migrate.source.document import Document, first_line, split_lines
+from migrate.source.document import first_line, split_lines
 
 
-def apply(document: Document, edits: Sequence[Edit]) -> bytes:
-    return _Editor(document, edits).run()
+def apply(source: Source, edits: Sequence[Edit]) -> bytes:
+    return _Editor(source, edits).run()
 
 
 class _Editor:
-    def __init__(self, document: Document, edits: Sequence[Edit]) -> None:
-        self.document = document
+    def __init__(self, source: Source, edits: Sequence[Edit]) -> None:
+        self.document = document = source.document
         blocks = [edit for edit in edits if isinstance(edit, Block)]
-        self.layout = Layout(document, blocks, [edit for edit in edits if isinstance(edit, Insert)])
+        self.layout = Layout(source, blocks, [edit for edit in edits if isinstance(edit, Insert)])
         self.replacements: dict[ast.expr, Change] = {}
         self.changes = [insertion(*pair) for pair in self.layout.indentation()]
         # A replaced expression may itself be a call that changes: the replacement goes outside.
@@ -58,7 +60,7 @@ class _Editor:
         splicer = Splicer(f" {document.text} ", [*new_lines, *changes])
         bounds = [starts[cell.first_line - 1] for cell in document.cells] + [len(document.text)]
         cells = []
-        for start, end in zip(bounds, bounds[1:], strict=False):
+        for start, end in pairwise(bounds):
             is_last = end == len(document.text)
             cells.append(splicer.render(start, end + 1 + is_last)[1 : -1 if is_last else None])
         return document.encode(cells)

@@ -8,7 +8,9 @@ import tokenize
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
+from migrate.analysis.project import Source
 from migrate.plan.records import Block, Code, Insert
 from migrate.source.document import Document, first_line, last_line, split_lines
 
@@ -27,10 +29,9 @@ class _Span:
 
 
 class Layout:
-    def __init__(
-        self, document: Document, blocks: Sequence[Block], inserts: Sequence[Insert]
-    ) -> None:
-        self.document, self.inserts = document, inserts
+    def __init__(self, source: Source, blocks: Sequence[Block], inserts: Sequence[Insert]) -> None:
+        self.document, self.ancestors = source.document, source.index.ancestors
+        self.inserts = inserts
         spans = [self._span(block) for block in blocks]
         self.spans = sorted(spans, key=lambda span: (span.start, -span.end, len(span.indentation)))
         self.covering: dict[int, list[_Span]] = defaultdict(list)
@@ -49,15 +50,14 @@ class Layout:
 
     def unit_near(self, statement: ast.stmt) -> str:
         """One level of indentation, as the code around the statement has it."""
-        own = self.document.indentation(statement)
-        for line in reversed(self.document.lines[: statement.lineno - 1] if own else []):
-            outer = line[: len(line) - len(line.lstrip(" \t"))]
-            is_header = line.partition("#")[0].rstrip().endswith(":")
-            if is_header and len(outer) < len(own) and own.startswith(outer):
-                return own[len(outer) :]
-        bodies = (getattr(top, "body", None) for top in self.document.tree.body)
-        indents = (self.document.indentation(body[0]) for body in bodies if body)
-        return next(filter(None, indents), _FALLBACK_UNIT)
+        document = self.document
+        holders = [node for node in self.ancestors(statement) if isinstance(node, ast.stmt)]
+        pairs = [(holder, statement) for holder in holders[:1]]
+        for outer, inner in chain(pairs, _headers_and_bodies(document.tree)):
+            short, long = document.indentation(outer), document.indentation(inner)
+            if long != short and long.startswith(short):
+                return long[len(short) :]
+        return _FALLBACK_UNIT
 
     def _enclosing(self, line: float, before: _Span | None = None) -> list[_Span]:
         spans = self.covering[int(line)]
@@ -122,6 +122,12 @@ class Layout:
         for place, _, lines in sorted(found, key=lambda entry: entry[:2]):
             result[place] += lines
         return result
+
+
+def _headers_and_bodies(tree: ast.Module) -> Iterator[tuple[ast.stmt, ast.stmt]]:
+    for statement in tree.body:
+        for first in getattr(statement, "body", [])[:1]:
+            yield statement, first
 
 
 def _indented(lines: Sequence[str], own: str, spans: list[_Span], unit: str) -> list[str]:

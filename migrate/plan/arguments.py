@@ -72,10 +72,8 @@ def refuse(site: Site) -> None:
         for name in ("ys", "xs"):
             boxes = [box for box in present(execution.arguments[name]) if isinstance(box, Box)]
             members = [item for box in boxes for item in box.slot.at(execution.time).values]  # type: ignore[attr-defined]
-            if (
-                any(box.kind is dict for box in boxes)
-                or any(map(is_data, members))
-                and all(box.items.exact for box in boxes)
+            if any(box.kind is dict for box in boxes) or (
+                any(map(is_data, members)) and all(box.items.exact for box in boxes)
             ):
                 raise Refusal("RT215", f"`{name}` holds something that is not a tensor")
             if any(isinstance(member, Box) for member in members) and all(
@@ -204,7 +202,8 @@ def _fill_missing_weights(
     targets = target or ast.unparse(ys)
     used = {node.id for node in ast.walk(site.call) if isinstance(node, ast.Name)} | {tensorflow}
     y, g = ("y_", "g_") if {"y", "g"} & used else ("y", "g")
-    before = f"[{tensorflow}.ones_like({y}) if {g} is None else {g} for {y}, {g} in zip({flatten}({targets}), "
+    filled = f"{tensorflow}.ones_like({y}) if {g} is None else {g}"
+    before = f"[{filled} for {y}, {g} in zip({flatten}({targets}), "
     if may_be_absent:
         return (f"None if {ast.unparse(weights)} is None else {before}{flatten}(", "))]"), []
     return (before, ")]"), []

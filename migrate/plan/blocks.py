@@ -74,7 +74,7 @@ class Writer:
             start = method.body[ast.get_docstring(method) is not None :] or method.body
             if not source.document.starts_line(start[0]):
                 raise Refusal("RT218", "the constructor's body is on the line of its `def`")
-            self.plan.edits.setdefault(source, []).insert(0, Insert(start[0], (line,), after=False))
+            self.plan.add(source, Insert(start[0], (line,), after=False))
         for recording in tape.recordings:
             opening = f"{tensorflow}.GradientTape({', '.join(options)}) as {tape.name}"
             self._record(

@@ -68,8 +68,9 @@ def _region(uses: list[Use]) -> Region:
     for use in uses:
         assert use.owner is not None
         region = regions.around(use.owner, use.recorded, use.step)
-        if use.site.function == "hessians":
-            # The first derivative is taken inside the block, so the block runs up to the call.
+        if use.site.function == "hessians" or (use.form is Form.PASSED and not use.recorded):
+            # The block runs up to the call: a Hessian's first derivative has to be recorded, and
+            # a tape that is only passed on would otherwise have an empty block.
             region = replace(region, end=region.step_of(use.step, use.owner).index + 1)
         found[id(region.statements), region.first, region.end] = region
     total, *others = found.values()

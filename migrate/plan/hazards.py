@@ -16,6 +16,7 @@ from migrate.analysis.values import (
     Trait,
     aliases,
     ancestors,
+    candidates,
     text_of,
 )
 from migrate.plan.flow import Flow, place_of, traits_of
@@ -34,7 +35,7 @@ _LOOPS = Trait.LOOP | Trait.QUIET_LOOP
 def refuse(analysis: Analysis, flow: Flow) -> None:
     """Raise if no tape gives this call's result."""
     call = flow.call
-    if not call.is_direct or analysis.trace.callees[call.place.node] != {call.place.node}:  # type: ignore[index]
+    if not call.is_direct or analysis.trace.callees[call.place.node] != {call.place.node}:
         raise Refusal("RT216", "the function that is called here is only known at run time")
     if call.run.patched:
         raise Refusal("RT216", "the program replaces tf.gradients", call.run.patched)
@@ -58,7 +59,24 @@ def refuse(analysis: Analysis, flow: Flow) -> None:
         if Trait.INNER in source.traits:
             message = f"the source is `.{source.label}` of an object whose code is not in sight"
             raise Refusal("RT212", message, place_of(source))
+        if source.kind is Kind.UNKNOWN and _has_hidden_paths(flow, source):
+            message = "the source and the target come out of one call whose code is not in sight"
+            raise Refusal("RT212", message, place_of(source))
     _refuse_backward_names(analysis, call)
+
+
+def _has_hidden_paths(flow: Flow, source: Node) -> bool:
+    """Whether the call that made the source may have gone on to compute with it."""
+    if not source.is_op or source.foreign_since is not None or source.is_item:
+        return False
+    # `logits, layers = network(x)`: one item is the source, and another leads to the target.
+    items = [node for node in flow.sources if node.is_item and source in candidates(node.inputs[0])]
+    wanted = {node.index for node in items} - {None}
+    for node in flow.behind if items else ():
+        is_wanted = node in flow.sources or (node.is_item and node.index in wanted)
+        if not is_wanted and node.is_op and any(source in candidates(n) for n in node.inputs):
+            return True
+    return any(Trait.INNER in use.traits for use in flow.uses[source])
 
 
 def _refuse_backward_names(analysis: Analysis, call: GradientCall) -> None:
@@ -151,7 +169,11 @@ def assumptions(analysis: Analysis, flow: Flow) -> Iterator[Finding]:
     if inputs and not is_built_outside(flow):
         names = ", ".join(f"`{label}`" for label in sorted({node.label for node in inputs})[:4])
         yield Finding("RT101", f"assumes that no outside caller derives {names} from the source")
-    if unseen := flow.first_with(Trait.UNSEEN):
+    is_opaque = (node.kind is Kind.UNKNOWN for node in (*flow.behind, *flow.sources))
+    if not (flow.path or inputs or flow.sources.keys() & call.targets) and any(is_opaque):
+        yield Finding("RT110", "assumes that the target does not depend on the source")
+    made_unseen = (node for node in flow.sources if Trait.UNSEEN in node.traits and node.is_op)
+    if unseen := flow.first_with(Trait.UNSEEN) or next(made_unseen, None):
         message = f"assumes that `{unseen.label}` makes only ops that a tape records"
         yield Finding("RT103", message, place_of(unseen))
     if not may_be_tf1(analysis.project, call.run):

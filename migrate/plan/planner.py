@@ -184,6 +184,8 @@ class _Attempt:
         writer = Writer(self.analysis, self.plan, self.names, carrier, gated)
         for site, frames in carried:
             try:
+                for finding in hazards.unfinished_runs(self.analysis, site) if frames else ():
+                    raise Refusal("RT217", f"its callers have to change, but {finding.message}")
                 for frame in frames:
                     for source in carrier.homes(frame):
                         self._require_selected(source)
@@ -235,7 +237,7 @@ class _Attempt:
             self.plan.note(use.site, finding)
         seeded = any(name == "set_random_seed" for name, _ in run.settings)
         if seeded and may_be_tf1(self.analysis.project, run):
-            message = "on TF 1.15, random ops made after this point draw other numbers from the graph seed"
+            message = "on TF 1.15, later random ops draw other numbers from the graph seed"
             self.plan.note(use.site, Finding("RT302", message))
 
 

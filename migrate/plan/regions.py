@@ -135,9 +135,7 @@ def refuse_unrecorded(frame: Frame, recorded: Iterable[Step]) -> None:
         for inner in below.chain():
             if inner is frame:
                 break
-            place = inner.called_in and Place(
-                inner.called_in.frame.source, inner.called_in.statement
-            )
+            place = inner.called_in.place if inner.called_in else None
             if inner.entered is Entered.THREAD:
                 raise Refusal("RT202", "part of the forward pass is built in a thread", place)
             if inner.entered is Entered.IMPORT:

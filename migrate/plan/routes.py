@@ -105,7 +105,7 @@ def _check(analysis: Analysis, use: Use) -> None:
 def check_carries(analysis: Analysis, frame: Frame) -> None:
     """Raise unless an argument can be added to the call that made this frame."""
     function = frame.function
-    place = function and Place(frame.source, function.node)
+    place = Place(frame.source, function.node) if function else None
     name = getattr(function and function.node, "name", "a lambda")
     if function is None or isinstance(function.node, ast.Lambda):
         raise Refusal("RT213", "the tape would have to be passed through a lambda", place)
@@ -117,9 +117,9 @@ def check_carries(analysis: Analysis, frame: Frame) -> None:
     callees = analysis.trace.callees[frame.call]
     if not all(isinstance(callee, ast.FunctionDef) for callee in callees):
         message = f"the call that reaches `{name}` may also reach code that takes no tape"
-        raise Refusal("RT213", message, frame.caller and Place(frame.caller.source, frame.call))
+        raise Refusal("RT213", message, frame.called_in.place if frame.called_in else None)
 
 
 def _earliest(use: Use) -> Place | None:
     step = min(use.recorded, key=lambda step: step.start, default=None)
-    return step and Place(step.frame.source, step.statement)
+    return step.place if step else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from migrate.analysis.project import Project, Source
+from migrate.analysis.project import Project, Source, has_main_guard
 from migrate.analysis.trace import Entered, Place, Run, Step, Switch
 from migrate.analysis.values import CONTROL_FLOW, Kind, Trait
 from migrate.plan.flow import Flow, place_of
@@ -43,7 +43,7 @@ def _is_on(run: Run, switch: Switch) -> bool:
 
 def assumptions(project: Project, flow: Flow, switch: Switch) -> Iterator[Finding]:
     run = flow.call.run
-    if project.is_library(run.entry) or run.has_unknown_inputs:
+    if project.is_library(run.entry) or (run.has_unknown_inputs and not has_main_guard(run.entry)):
         message = (
             f"importing {run.entry.path.name} would call {switch.value}() for every user of it"
         )
@@ -69,7 +69,7 @@ def position(run: Run, switch: Switch) -> tuple[Source, Step | None]:
         steps = [step for step in steps if step.end < deadline and step.completed]
         if not steps:
             message = f"{switch.value}() has no place between the header and the first variable"
-            raise Refusal("RT220", message, Place(setting[1].frame.source, setting[1].statement))
+            raise Refusal("RT220", message, setting[1].place)
         return entry, steps[0]
     imports = [step for step in run.top_level.get(entry, []) if step.end < deadline]
     return entry, _after_imports(entry, imports)

@@ -98,4 +98,4 @@ def _advice(migration: Migration, written: bool) -> Iterator[str]:
             else f"Nothing was written. --write would change {files}."
         )
     if any(site.outcome is Outcome.NEEDS_PROOF and not site.applied for site in migration.sites):
-        yield "To apply what a run of your code proves: retape migrate --write PATH -- python SCRIPT"
+        yield "To apply what a run proves: retape migrate --write PATH -- python SCRIPT"

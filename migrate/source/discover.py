@@ -7,12 +7,12 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from migrate.errors import RetapeError
 
 if TYPE_CHECKING:
-    from pathspec import PathSpec
+    from pathspec import GitIgnoreSpec
 
 SUFFIXES = (".py", ".ipynb")
 PACKAGING_FILES = ("setup.py", "setup.cfg", "pyproject.toml", "PKG-INFO")
@@ -65,12 +65,12 @@ def _project_root(folder: Path) -> Path:
     return folder
 
 
-def _ignore_file(folder: Path, name: str) -> list[tuple[Path, PathSpec]]:  # type: ignore[type-arg]
+def _ignore_file(folder: Path, name: str) -> list[tuple[Path, GitIgnoreSpec]]:
     if not (folder / name).is_file():
         return []
     from pathspec import GitIgnoreSpec
 
-    patterns = []
+    patterns: list[Any] = []
     for line in os.fsdecode((folder / name).read_bytes()).removeprefix("\ufeff").splitlines():
         try:
             patterns += GitIgnoreSpec.from_lines([line]).patterns
@@ -79,7 +79,7 @@ def _ignore_file(folder: Path, name: str) -> list[tuple[Path, PathSpec]]:  # typ
     return [(folder, GitIgnoreSpec(patterns))]
 
 
-def _walk(folder: Path, ignores: list[tuple[Path, PathSpec]]) -> Iterator[Path]:  # type: ignore[type-arg]
+def _walk(folder: Path, ignores: list[tuple[Path, GitIgnoreSpec]]) -> Iterator[Path]:
     try:
         entries = list(os.scandir(folder))
     except OSError as error:
