@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 from equivalence.findings import Finding
 from equivalence.probe.recording import Call
@@ -48,7 +47,7 @@ def _site_verdict(site: SiteRef, findings: list[Finding], sites: Sequence[SiteRe
     if not findings:
         return Verdict(site, Outcome.NOT_REACHED, "the command never made this call")
     verdict = _merge(site, findings)
-    sharing = len(_candidates(findings[0].call, sites))
+    sharing = _candidates(findings[0].call, sites)
     if verdict.outcome is not Outcome.MATCH:
         return verdict
     by_position = defaultdict(list)
@@ -57,13 +56,13 @@ def _site_verdict(site: SiteRef, findings: list[Finding], sites: Sequence[SiteRe
     matched = [
         found for found in by_position.values() if _merge(site, found).outcome is Outcome.MATCH
     ]
-    if len(matched) < sharing:
-        detail = (
-            f"only {len(matched)} of the {sharing} calls in this statement gave values to compare"
-        )
+    if len(matched) < len(sharing):
+        detail = f"only {len(matched)} of the {len(sharing)} calls in this statement gave values"
+        return Verdict(site, Outcome.NOT_REACHED, f"{detail} to compare")
+    taped = sum(not any(finding.still_legacy for finding in found) for found in matched)
+    if site.migrated and taped < max(1, sum(other.migrated for other in sharing)):
+        detail = "the new version still calls tf.gradients here, so no tape was checked"
         return Verdict(site, Outcome.NOT_REACHED, detail)
-    if site.migrated and all(finding.still_legacy for finding in findings):
-        return replace(verdict, detail="the new version still calls tf.gradients here")
     return verdict
 
 

@@ -39,7 +39,8 @@ def structural_difference(old: Call, new: Call) -> tuple[str, str] | None:
 def has_leftover_index(
     old: Call, new: Call, old_notes: dict[str, Any], new_notes: dict[str, Any]
 ) -> bool:
-    return new.bare and not old.bare and "indexed" in new_notes and "indexed" not in old_notes
+    deeper: bool = new_notes.get("indexed", 0) > old_notes.get("indexed", 0)
+    return new.bare and not old.bare and deeper
 
 
 def likely_cause(

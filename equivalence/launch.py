@@ -64,24 +64,26 @@ def with_interpreter(command: Sequence[str], python: str | None) -> list[str]:
 
 
 def redirect(argument: str, roots: Sequence[Path], target: Path) -> str:
-    """Point an absolute path inside one of the roots, alone or after `--option=`, at the target."""
-    option, equals, path = argument.partition("=") if argument[:1] == "-" else ("", "", argument)
-    if os.path.isabs(path):
-        real = Path(os.path.realpath(path))
-        for root in sorted(roots, reverse=True):  # the innermost first
+    """Point absolute paths inside the roots at the target, wherever they stand in the text."""
+    roots = sorted(roots, reverse=True)  # the innermost first
+    option, equals, path = ("", "", argument) if argument[:1] == "/" else argument.partition("=")
+    if os.path.isabs(path) and os.pathsep not in path and "," not in path:
+        real = Path(os.path.realpath(path))  # it may reach the tree through a link
+        for root in roots:
             if real.is_relative_to(root):
                 return f"{option}{equals}{target / real.relative_to(root)}"
-    return argument
+    names = "|".join(re.escape(str(root)) for root in roots)
+    return re.sub(rf"(?<![\w.-])(?:{names})(?![\w.-])", lambda _: str(target), argument)
 
 
 class Run:
-    """One process tree. `roots` are the user's trees, which the command must not be sent to."""
+    """One process tree."""
 
-    def __init__(self, command: Sequence[str], settings: Settings, roots: Sequence[Path]) -> None:
+    def __init__(self, command: Sequence[str], settings: Settings) -> None:
         self._settings = settings
         self._recording = Path(settings.recording)
         self._home = self._recording.parent
-        self._roots = roots
+        self._roots = list(map(Path, settings.trees))
         self._log = self._home / "output.log"
         self._settings_file = self._home / "settings.json"
         self._recording.mkdir()
@@ -123,7 +125,7 @@ class Run:
         paths = [boot, root, *(self._into_copy(os.path.abspath(p)) for p in inherited), *layout]
         environment = {
             "PYTHONHASHSEED": str(self._settings.seed),
-            **os.environ,
+            **{name: self._into_copy(value) for name, value in os.environ.items()},
             SETTINGS_VARIABLE: str(self._settings_file),
             "PYTHONPATH": os.pathsep.join(map(str, paths)),
             "PWD": str(root),

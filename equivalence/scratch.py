@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 from collections.abc import Iterable, Mapping
@@ -46,7 +47,7 @@ class Tree:
             copy = target / entry.name
             if entry.name in _LEFT_OUT or entry in top.parents:
                 continue
-            if entry.relative_to(self.root) in links or _is_environment(entry):
+            if _is_shared(entry, self.root, links):
                 copy.symlink_to(entry)
             elif entry.is_symlink():
                 self._copy_link(entry, copy, top)
@@ -61,6 +62,22 @@ class Tree:
         if destination.is_relative_to(self.root):
             destination = top / destination.relative_to(self.root)
         copy.symlink_to(destination)
+
+
+def modification_times(root: Path, links: Mapping[Path, Path]) -> dict[Path, int]:
+    """For every file that a scratch copy stands in for."""
+    times = {}
+    pending = [root]
+    while pending:
+        with contextlib.suppress(OSError):  # copying reports what cannot be read
+            for entry in pending.pop().iterdir():
+                if entry.name in _LEFT_OUT or _is_shared(entry, root, links):
+                    continue
+                if entry.is_dir() and not entry.is_symlink():
+                    pending.append(entry)
+                else:
+                    times[entry] = entry.lstat().st_mtime_ns
+    return times
 
 
 def resolve_links(links: Iterable[Path], roots: list[Path]) -> dict[Path, Path]:
@@ -78,8 +95,9 @@ def resolve_links(links: Iterable[Path], roots: list[Path]) -> dict[Path, Path]:
     return resolved
 
 
-def _is_environment(path: Path) -> bool:
-    return any(os.path.exists(path / mark) for mark in _MARKS_OF_AN_ENVIRONMENT)
+def _is_shared(path: Path, root: Path, links: Mapping[Path, Path]) -> bool:
+    is_environment = any(os.path.exists(path / mark) for mark in _MARKS_OF_AN_ENVIRONMENT)
+    return is_environment or path.relative_to(root) in links
 
 
 def _replace(target: Path, name: str, content: bytes) -> None:

@@ -59,6 +59,13 @@ def verify(
         else:
             trial = _try_across_versions(bench, before, after, sites)
         verification = trial.verification
+        if changed := bench.changed_files():
+            more = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
+            verification = _noting(
+                verification,
+                f"Warning: {changed[0]}{more} changed during the runs. "
+                "An absolute path in the program's code leads past the scratch copy.",
+            )
         if options.emit_tests is not None:
             note = reference.emit(
                 bench, trial.first.recording, verification, new_tree.root, command
@@ -86,8 +93,7 @@ def _try(bench: Workbench, before: Side, after: Side, sites: Sequence[SiteRef]) 
         note = f"An op has no deterministic kernel, so determinism was turned off ({last.failure})."
         return replace(trial, verification=_noting(trial.verification, note))
     if second is None:
-        verdicts = tuple(Verdict(s, Outcome.ORIGINAL_FAILS, first.failure) for s in sorted(sites))
-        return _Trial(first, None, Verification(verdicts, notes=(_failure_note(before, first),)))
+        return _original_fails(before, first, sites)
     findings = compare_recordings(first.recording, second.recording, second.failure)
     if any(_could_be_noise(finding) for finding in findings):
         findings = _discount_noise(findings, first, bench.replay(before, first.recording))
@@ -101,6 +107,11 @@ def _try(bench: Workbench, before: Side, after: Side, sites: Sequence[SiteRef]) 
     if not first.runtime:
         verification = _noting(verification, "The command never imported TensorFlow.")
     return _Trial(first, second, verification)
+
+
+def _original_fails(side: Side, ending: Ending, sites: Sequence[SiteRef]) -> _Trial:
+    verdicts = tuple(Verdict(s, Outcome.ORIGINAL_FAILS, ending.failure) for s in sorted(sites))
+    return _Trial(ending, None, Verification(verdicts, notes=(_failure_note(side, ending),)))
 
 
 def _could_be_noise(finding: Finding) -> bool:
@@ -138,9 +149,9 @@ def _try_across_versions(
     """Compare the rewrite on one runtime, and the two runtimes on one version of the code."""
     old_on_new = Side("the original on the new interpreter", before.tree, after.python)
     new_on_old = Side("the new version on the old interpreter", after.tree, before.python)
-    upgrade = _try(bench, before, old_on_new, sites)
+    upgrade = _try(bench, before, old_on_new, [replace(site, migrated=False) for site in sites])
     if upgrade.second is None:
-        return upgrade
+        return _original_fails(before, upgrade.first, sites)
     if upgrade.both_ran:
         rewrite = _try(bench, old_on_new, after, sites)
     else:

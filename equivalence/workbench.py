@@ -16,7 +16,7 @@ from pathlib import Path
 from equivalence.launch import Ending, Run, redirect, with_interpreter
 from equivalence.options import RunOptions
 from equivalence.probe.settings import Settings
-from equivalence.scratch import Tree, resolve_links
+from equivalence.scratch import Tree, modification_times, resolve_links
 from equivalence.verdicts import SiteRef
 
 
@@ -47,6 +47,7 @@ class Workbench:
         self.links = resolve_links(options.links, roots)
         self._awaited = [(site.path, site.line) for site in sites if site.migrated]
         self._numbers = itertools.count()
+        self._times_before = self._modification_times()
 
     def record_and_replay(self, first: Side, second: Side) -> tuple[Ending, Ending | None]:
         """The second ending is None if the first side failed."""
@@ -64,6 +65,15 @@ class Workbench:
         """An argument of the command, with a path in the user's tree made relative to its root."""
         return redirect(argument, self._roots, Path())
 
+    def changed_files(self) -> list[Path]:
+        """Those in the user's trees that were written or removed while the bench was open."""
+        differing = self._times_before.items() ^ self._modification_times().items()
+        return sorted({path for path, _ in differing if self._directory not in path.parents})
+
+    def _modification_times(self) -> dict[Path, int]:
+        each = (modification_times(root, self.links) for root in set(self._roots))
+        return {path: time for times in each for path, time in times.items()}
+
     def _prepare(self, side: Side, reference: Path | None) -> Settings:
         home = self._directory / str(next(self._numbers))
         root = home / "tree" / (side.tree.root.name or "root")
@@ -71,6 +81,7 @@ class Workbench:
             side.tree.copy_to(root, self.links)
         return Settings(
             root=str(root),
+            trees=list(map(str, self._roots)),
             recording=str(home / "recording"),
             reference=None if reference is None else str(reference),
             steps=self.options.steps,
@@ -82,7 +93,7 @@ class Workbench:
 
     def _start(self, side: Side, settings: Settings) -> contextlib.closing[Run]:
         command = with_interpreter(self._command, side.python)
-        return contextlib.closing(Run(command, settings, self._roots))
+        return contextlib.closing(Run(command, settings))
 
     def _wait(self, side: Side, run: Run) -> Ending:
         with _progress(f"running {side.name}"):

@@ -80,8 +80,10 @@ class Journal:
             self._notes[call.id, topic] = value
             self.writer.write(Note(call.id, topic, value))
 
-    def noter(self, call: Call, topic: str) -> Callable[[], None]:
-        return lambda: self.note(call, topic)
+    def index_noter(self, call: Call) -> Callable[[int], None]:
+        """Notes the longest chain of `[0]` on the call's result."""
+        key = call.id, "indexed"
+        return lambda depth: self.note(call, "indexed", max(depth, self._notes.get(key, 0)))
 
     @contextlib.contextmanager
     def shielding(self, calls: Iterable[Call]) -> Iterator[None]:

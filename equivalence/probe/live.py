@@ -146,7 +146,7 @@ class LiveCalls:
             if len(done.results) == 1 and isinstance(done.results[0], np.ndarray):
                 for output in outputs:
                     if not compare(done.results[0], np.asarray(output)).problem:
-                        self._indexing.watch(output, self._journal.noter(done.call, "indexed"))
+                        self._indexing.watch(output, self._journal.index_noter(done.call))
 
     def _record_outputs(self, name: str, executions: list[_Execution], outputs: list[Any]) -> None:
         journal = self._journal

@@ -103,7 +103,7 @@ class Observer:
                 else:
                     results = self._watch_in_graph(call, request, results)
         if len(results) == 1 and isinstance(results[0], tf.Tensor):
-            self.indexing.watch(results[0], self.journal.noter(call, "indexed"))
+            self.indexing.watch(results[0], self.journal.index_noter(call))
         return tf.nest.pack_sequence_as(result, results)
 
     def _watch_in_graph(self, call: Call, request: Request, results: list[Any]) -> list[Any]:

@@ -21,6 +21,8 @@ COMPLETE = "complete"
 @dataclass(frozen=True)
 class Settings:
     root: str
+    trees: list[str]
+    """The user's own trees, for which the root stands."""
     recording: str
     reference: str | None
     """The recording to replay. None in the run that makes it."""

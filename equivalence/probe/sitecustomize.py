@@ -69,7 +69,7 @@ def _start() -> None:
         "numpy.random": lambda: _part("seeding").seed_numpy(settings.seed),
         "tensorflow": lambda: _install(settings),
     }
-    sys.meta_path.insert(0, AfterImport(actions))
+    sys.meta_path[:0] = [AfterImport(actions), _part("imports").ImportsFromCopy(settings)]
     _run_hidden_sitecustomize()
 
 

@@ -79,6 +79,34 @@ def test_writes_never_reach_the_users_tree(tree):
     assert (tree / "data/rows.txt").read_text() == "rows"
 
 
+def test_paths_in_settings_and_in_the_environment_lead_to_the_copy(tree, monkeypatch):
+    monkeypatch.setenv("LOG_FILE", str(tree / "a"))
+    script = (
+        "import os, sys\n"
+        "for path in os.environ['LOG_FILE'], *sys.argv[1].partition('=')[2].split(','):\n"
+        "    open(path, 'w')\n"
+    )
+    verification = run(tree, script, f"logs={tree}/b,{tree}/c")
+    assert outcome(verification) is Outcome.NOT_REACHED
+    assert {path.name for path in tree.iterdir()} == {"data", "main.py"}
+    assert "Warning" not in render(verification)
+
+
+def test_a_write_past_the_copy_is_reported(tree):
+    verification = run(tree, f"open({str(tree / 'log')!r}, 'w')")
+    assert f"{tree / 'log'} changed during the runs" in render(verification)
+
+
+def test_imports_from_the_users_tree_get_the_version_under_test(tree):
+    (tree / "lib/package").mkdir(parents=True)
+    (tree / "lib/package/__init__.py").write_text("from . import part")
+    (tree / "lib/package/part.py").touch()
+    script = f"import sys; sys.path.append({str(tree / 'lib')!r}); import package"
+    verification = run(tree, script, new={"lib/package/part.py": b"raise KeyError('the port')"})
+    assert "failed on the new version: exit status 1: KeyError: 'the port'" in render(verification)
+    assert not list(tree.rglob("__pycache__"))
+
+
 def test_linked_data_is_shared_and_not_copied(tree):
     script = "import os, sys; assert os.path.samefile('data', open('origin').read())"
     (tree / "origin").write_text(str(tree / "data"))
