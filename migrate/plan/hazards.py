@@ -21,7 +21,7 @@ from migrate.analysis.values import (
 )
 from migrate.plan.flow import Flow, place_of, traits_of
 from migrate.plan.records import Finding, Refusal
-from migrate.plan.runtime import may_be_tf1
+from migrate.plan.runtime import is_written_for_tf1, may_be_tf1
 
 _ON_THE_PATH = (
     (Trait.OVERRIDE, "RT201", "an op on the path is made under a gradient override"),
@@ -193,3 +193,18 @@ def unfinished_runs(analysis: Analysis, site: Site) -> Iterator[Finding]:
         if (run.outside_function or run.entry) in above or run in {c.run for c in site.executions}:
             message = f"{run.entry.path.name} could not be followed to its end: {run.gave_up}"
             yield Finding("RT109", message)
+
+
+def repeated_control_flow(
+    analysis: Analysis, flow: Flow, flow_of: Callable[[GradientCall], Flow]
+) -> Iterator[Finding]:
+    """Measured on TF 1.15: a tape raises on a v2 branch that has been differentiated before."""
+    call = flow.call
+    if not (Trait.BRANCH in flow.traits and is_written_for_tf1(analysis.project, call.run)):
+        return
+    earlier = [flow_of(other).path for other in call.run.calls if other.time < call.time]
+    for node in flow.path:
+        if Trait.BRANCH in node.traits and any(node in path for path in earlier):
+            message = "needs v2 control flow, and the program differentiates one branch twice"
+            yield Finding("RT105", message, place_of(node))
+            return

@@ -127,7 +127,8 @@ class _Attempt:
                 )
             except Refusal as refusal:
                 self.setbacks.refuse([use.site], refusal)
-            for finding in hazards.assumptions(self.analysis, use.flow):
+            repeats = hazards.repeated_control_flow(self.analysis, use.flow, self.planner.flow)
+            for finding in (*hazards.assumptions(self.analysis, use.flow), *repeats):
                 self.plan.assume(use.site, finding)
 
     def _watch(self, tape: Tape) -> None:

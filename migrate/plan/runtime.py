@@ -27,6 +27,13 @@ def may_be_tf1(project: Project, run: Run) -> bool:
     return any(source.uses_graph_api for source in run.sources)
 
 
+def is_written_for_tf1(project: Project, run: Run) -> bool:
+    """Whether it has TF1's defaults without asking for them, and so runs on TF 1.15 itself."""
+    return may_be_tf1(project, run) and all(
+        name != "disable_v2_behavior" for name, _ in run.settings
+    )
+
+
 def could_also_be_tf1(run: Run) -> bool:
     """Whether anything at all leaves room for TF 1.15, on which some loops fail silently."""
     return run.has_unknown_inputs or any(source.uses_graph_api for source in run.sources)

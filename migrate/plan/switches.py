@@ -6,12 +6,13 @@ import ast
 from collections.abc import Iterator
 
 from migrate.analysis.project import Project, Source, has_main_guard
+from migrate.analysis.tf_names import BRANCHES
 from migrate.analysis.trace import Entered, Place, Run, Step, Switch
 from migrate.analysis.values import CONTROL_FLOW, Kind, Trait
 from migrate.plan.flow import Flow, place_of
 from migrate.plan.names import Names, first_free_statement
 from migrate.plan.records import AddedSwitch, Finding, Insert, Plan, Refusal
-from migrate.plan.runtime import could_also_be_tf1, last_setting, may_be_tf1
+from migrate.plan.runtime import could_also_be_tf1, is_written_for_tf1, last_setting, may_be_tf1
 
 
 def needed(project: Project, flow: Flow, control_flow: Trait) -> list[Switch]:
@@ -55,6 +56,11 @@ def assumptions(project: Project, flow: Flow, switch: Switch) -> Iterator[Findin
             hazards.append(("computes with the result of an assignment", place))
     elif "back_prop=False" in run.keywords_seen:
         hazards = [("has a loop with back_prop=False", flow.call.place)]
+    elif is_written_for_tf1(project, run):
+        # Measured on TF 1.15: a tape raises on the v2 branches of dropout and fused batch norm.
+        layers = (n for n in flow.path if Trait.BRANCH in n.traits and n.label not in BRANCHES)
+        places = filter(None, map(place_of, layers))
+        hazards = [("has a layer that branches on a training flag", place) for place in places]
     for what, place in hazards[:1]:
         yield Finding("RT105", f"needs {switch.value}(), and the program {what}", place)
 

@@ -1,0 +1,67 @@
+"""Every case in corpus/cases, migrated and run."""
+
+import runpy
+
+import pytest
+from support import ROOT, contents, retape
+
+from equivalence import assert_equivalent
+
+CASES = sorted(path for path in (ROOT / "corpus/cases").glob("*/*") if path.name != "__pycache__")
+REFUSED = {
+    "branches_built_in_threads": {"RT202"},
+    "cached_variable_read": {"RT207"},
+    "defun_on_the_path": {"RT202"},
+    "forward_pass_in_generator": {"RT205"},
+    "gradient_op_fetched_by_name": {"RT211"},
+    "gradient_override_map": {"RT201"},
+    "imported_graph_def": {"RT203"},
+    "loop_with_back_prop_off": {"RT206"},
+    "ops_under_init_scope": {"RT202"},
+    "outer_call_over_call_that_must_stay": {"RT201"},
+    "outer_call_over_loop_gradient_that_stays": {"RT210", "RT216"},
+    "ref_variable_read_after_update": {"RT105"},
+    "stop_gradients_on_one_split_output": {"RT214"},
+    "variable_fetched_by_name": {"RT105"},
+}
+
+
+def files_of(case):
+    return contents(case) if case.is_dir() else {"main.py": case.read_bytes()}
+
+
+def cases(keep):
+    chosen = [case for case in CASES if keep(case)]
+    return pytest.mark.parametrize(
+        "case", chosen, ids=[f"{c.parent.name}/{c.stem}" for c in chosen]
+    )
+
+
+@cases(lambda case: case.stem not in REFUSED)
+def test_migrates_to_the_same_numbers(case, migrated, runner):
+    old, new, result = migrated(files_of(case))
+    assert result.status == 0, result.err
+    assert contents(new) != contents(old)
+    runner.assert_same(old, new)
+    again = retape("migrate", new)
+    assert (again.status, again.out) == (0, b"")
+
+
+@cases(lambda case: case.stem in REFUSED)
+def test_refuses_and_changes_nothing(case, migrated):
+    old, new, result = migrated(files_of(case))
+    assert (result.status, result.codes) == (1, REFUSED[case.stem])
+    assert contents(new) == contents(old)
+
+
+@cases(lambda case: case.stem not in REFUSED and b"v2_behavior" in files_of(case)["main.py"])
+def test_session_programs_keep_their_numbers_on_tf1(case, migrated, tf1_runner):
+    old, new, _ = migrated(files_of(case))
+    tf1_runner.assert_same(old, new)
+
+
+@cases(lambda case: case.parent.name == "local" and b"def run()" in files_of(case)["main.py"])
+def test_is_equivalent_by_the_python_api(case, migrated):
+    old, new, _ = migrated(files_of(case))
+    legacy, taped = (runpy.run_path(str(folder / "main.py"))["run"] for folder in (old, new))
+    assert_equivalent(legacy, taped, modes=("graph", "function"))
