@@ -76,16 +76,25 @@ def _get(m: Machine, value: Value, name: str, calling: bool) -> Value:
         return Method(value, name)
     if isinstance(value, Session) and name == "graph":
         return value.graph
+    if isinstance(value, Function) and name == "__name__":
+        return Const(getattr(value.node, "name", "<lambda>"))
+    if isinstance(value, Wrapped) and (value.how, name) == ("singledispatch", "register"):
+        return Wrapped(name, value)
     stored = defined((value.scope if isinstance(value, Function) else m.stray).get(name))
     return m.join([*stored, Method(value, name) if calling else DATA])
 
 
 def namespace(holder: Value) -> Value:
     """The __dict__ of an object or a module."""
+    for option in present(holder):
+        if isinstance(option, Instance):
+            option.is_inspected = True
     return Wrapped("namespace", holder)
 
 
 def _outside_base(cls: Class, name: str) -> Value:
+    if name == "__subclasses__":
+        return Method(cls, name)
     return Const(cls.node.name) if name == "__name__" else DATA
 
 
@@ -106,8 +115,8 @@ def _instance_attribute(m: Machine, instance: Instance, name: str, calling: bool
 
 
 def _missing(m: Machine, instance: Instance, name: str, calling: bool) -> Value:
-    if fallback := calls.special(m, instance, "__getattr__", Const(name)):
-        return fallback
+    if isinstance(fallback := method(m, instance, "__getattr__"), Bound):
+        return calls.call(m, fallback, Arguments([Const(name)]), Entered.INDIRECTLY)
     if instance.base:
         if not calling:
             opaque.keep(m, instance.base, calls.reachable_nodes([instance]))
@@ -122,14 +131,16 @@ def _missing(m: Machine, instance: Instance, name: str, calling: bool) -> Value:
 
 
 def _super_attribute(m: Machine, value: Super, name: str, calling: bool) -> Value:
-    found = []
+    found: list[Value] = []
     for receiver in present(value.receiver):
         cls = receiver.cls if isinstance(receiver, Instance) else receiver
         lineage = cls.lineage if isinstance(cls, Class) else value.after.lineage
         lineage = lineage if value.after in lineage else value.after.lineage
         inherited = _inherited(m, lineage[lineage.index(value.after) + 1 :], name, receiver)
         base = receiver.base if isinstance(receiver, Instance) else None
-        if base and name == "__init__":
+        if name == "__setattr__" and not inherited:
+            found.append(Bound(External("builtins.setattr"), receiver))
+        elif base and name == "__init__":
             found.append(inherited or Wrapped("initialiser", base))
         else:
             found.append(inherited or _get(m, base or DATA, name, calling))
@@ -169,6 +180,9 @@ def assign(m: Machine, target: Value, name: str, value: Value) -> None:
         if isinstance(option, Instance) and (setter := _setter(option, name)):
             calls.call(m, setter, Arguments([option, value]), Entered.INDIRECTLY)
         elif isinstance(option, (Instance, Module, Class, Function)):
+            hook = method(m, option, "__setattr__") if isinstance(option, Instance) else None
+            if isinstance(hook, Bound):
+                calls.call(m, hook, Arguments([Const(name), value]), Entered.INDIRECTLY)
             m.store(option.scope.slot(name), value, len(targets) == 1 and name != ANY_NAME)
         elif isinstance(option, Node):
             opaque.set_attribute(m, option, name, value)

@@ -86,6 +86,8 @@ def _call(m: Machine, callee: Value, arguments: Arguments, entered: Entered) -> 
     if isinstance(callee, Method):
         return _call_method(m, callee.receiver, callee.name, arguments)
     if not isinstance(callee, External):
+        if nodes_in(arguments.all()):
+            return call_unseen(m, "a callable that could not be traced", arguments)
         return stdlib.call_data(m, arguments)
     if tf_names.is_tensorflow(callee.name):
         return tf_calls.call(m, callee.name, arguments)
@@ -101,8 +103,12 @@ def _call_method(m: Machine, receiver: Value, name: str, arguments: Arguments) -
         return opaque.call_method(m, receiver, name, arguments)
     if name == "reuse_variables":
         m.run.keywords_seen.add("reuse")
-    if isinstance(receiver, Context) and name == "set_caching_device":
-        m.escaped |= Trait.CACHED
+    if isinstance(receiver, Context) and name.startswith("set_"):  # on a variable scope
+        option = Arguments(keywords={name.removeprefix("set_"): arguments.get(0) or NONE})
+        variables.note_options(m, option)
+        m.escaped |= variables.scope_traits(option)
+    if isinstance(receiver, Class) and name == "__subclasses__":
+        return m.box(list, samples(receiver.subclasses))
     if isinstance(receiver, Session) and name == "as_default":
         return Context()
     if (known := graph_state.call_method(m, receiver, name, arguments)) is not None:
@@ -162,9 +168,7 @@ def call_function(m: Machine, function: Function, arguments: Arguments, entered:
     if is_recursive and m.is_recursing:  # one level of recursion stands for all
         given = reachable_nodes([*arguments.all(), function])
         return m.node(Kind.UNKNOWN, given, may_be=arguments.all()) if given else DATA
-    if node not in m.bindings:
-        m.bindings[node] = syntax.bindings(node)
-    names = m.bindings[node]
+    names = syntax.bindings(node)
     closure = function.closure
     mark = m.heap.mark()
     scope = m.scope()
@@ -274,8 +278,9 @@ def call_back(
 def call_unseen(m: Machine, name: str, arguments: Arguments) -> Value:
     """Call code that is not in the project and is not known by name."""
     given = arguments.all()
+    containers.blur(m, given)
     returned = call_back(m, given, given, Entered.FROM_OUTSIDE)
-    inputs = [*reachable_nodes(given), *returned, *variables.made_by_layer(m)]
+    inputs = [*reachable_nodes(given), *returned, *variables.made_by_layer(m, [name])]
     result = m.node(Kind.UNKNOWN, inputs, Trait.UNSEEN, [*given, *returned], name)
     result.callbacks = tuple(leaf for leaf in leaves(given) if is_own_callable(leaf))
     opaque.keep(m, result, [leaf for leaf in leaves(given) if isinstance(leaf, Instance)])

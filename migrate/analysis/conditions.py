@@ -22,6 +22,7 @@ from migrate.analysis.values import (
     Node,
     leaves,
     options,
+    text_of,
 )
 
 _Test = Callable[[Value], bool | None]
@@ -89,6 +90,9 @@ def _understand(m: Machine, test: ast.expr) -> tuple[ast.expr, _Test]:
         kinds = [_CONTAINERS.get(c.name) if isinstance(c, External) else None for c in classes]
         if all(kinds):
             return test.args[0], lambda value: _is_container(value, kinds)
+    if isinstance(test, ast.Call) and syntax.dotted(test.func) == ["hasattr"] and test.args[1:]:
+        name = text_of(expressions.evaluate(m, test.args[1]))
+        return test.args[0], lambda value: _has_attribute(value, name)
     return test, lambda value: False if value == NONE and syntax.dotted(test) else None
 
 
@@ -102,9 +106,15 @@ def _is_none(value: Value) -> bool | None:
     return None if value is DATA or isinstance(value, External) else value == NONE
 
 
+def _has_attribute(value: Value, name: str) -> bool | None:
+    is_set = isinstance(value, Instance) and UNSET not in options(value.scope.get(name))
+    return True if is_set else None
+
+
 def _is_container(value: Value, kinds: list[type | None]) -> bool | None:
     if isinstance(value, Box) and value.kind is tuple:
-        return tuple in kinds
+        # One of unknown length may stand for a list that a library gives.
+        return tuple in kinds if value.items.exact or (tuple in kinds) == (list in kinds) else None
     if isinstance(value, Box):  # dict views and iterators are kept as lists too
         return True if value.kind in kinds else None
     return False if isinstance(value, Node) and value.kind in SINGLE else None

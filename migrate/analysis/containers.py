@@ -8,6 +8,7 @@ from dataclasses import replace
 from migrate.analysis import attributes, calls, opaque
 from migrate.analysis.heap import UNSET, Value
 from migrate.analysis.machine import Machine, samples
+from migrate.analysis.trace import GradientCall
 from migrate.analysis.values import (
     ANY_TEXT,
     DATA,
@@ -18,6 +19,7 @@ from migrate.analysis.values import (
     Instance,
     Items,
     Kind,
+    Lazy,
     Node,
     Trait,
     Wrapped,
@@ -74,9 +76,12 @@ def _iterate(m: Machine, value: Value) -> Items:
         items = value.items
         if value.kind is dict:
             return Items(items.keys, _is_complete(items))
-        if value.made_in and value.made_in is not m.step:
-            return lazily(m, items)
-        return items
+        if value.lazy is None:
+            return items
+        is_late = m.step is None or all(s is not value.lazy.step for s in m.step.chain())
+        for call in value.lazy.calls:
+            call.runs_late = call.runs_late or is_late
+        return lazily(m, items) if is_late else items
     if isinstance(value, Node):
         return samples(opaque.element(m, value, DATA) for _ in range(2))
     if isinstance(value, Instance):
@@ -85,6 +90,21 @@ def _iterate(m: Machine, value: Value) -> Items:
             return iterate(m, own)
         return samples([calls.special(m, value, "__next__") or get_item(m, value, DATA)])
     return samples([DATA, m.stray.get(ITEMS)])
+
+
+def defer(m: Machine, box: Box, calls: Iterable[GradientCall]) -> Box:
+    """Make the box an iterator, in the making of which these gradient calls ran."""
+    box.lazy = Lazy(m.step, tuple(calls))
+    for call in box.lazy.calls:
+        call.runs_late = call.runs_late or None
+    return box
+
+
+def blur(m: Machine, values: Iterable[Value]) -> None:
+    """Code out of sight may reorder the lists that it is given."""
+    for box in (option for value in values for option in present(value)):
+        if isinstance(box, Box) and box.kind is list and box.items.exact and nodes_in([box]):
+            m.store(box.slot, replace(box.items, exact=False))
 
 
 def lazily(m: Machine, items: Items) -> Items:
@@ -137,7 +157,11 @@ def _get_item(m: Machine, value: Value, key: Value) -> Value:
         return opaque.element(m, value, key)
     if isinstance(value, Instance):
         own = calls.special(m, value, "__getitem__", key)
-        return own or (opaque.element(m, value.base, key) if value.base else DATA)
+        if own or not value.base:
+            return own or DATA
+        # A subclass of dict may keep its attributes and its items in one place.
+        opaque.keep(m, value.base, calls.reachable_nodes([value]))
+        return opaque.element(m, value.base, key)
     if isinstance(value, Wrapped) and value.how == "namespace":
         return attributes.get_dynamic(m, value.inner, key)
     if not isinstance(value, Box):

@@ -9,6 +9,7 @@ from migrate.analysis.heap import Value
 from migrate.analysis.machine import Machine
 from migrate.analysis.trace import Entered, Environment
 from migrate.analysis.values import (
+    DATA,
     Arguments,
     Bound,
     Class,
@@ -60,6 +61,11 @@ def run_class(m: Machine, node: ast.ClassDef) -> None:
     m.environment = Environment(cls.scope, outer.module, outer, defines=cls)
     statements.run_block(m, node.body)
     m.environment = outer
+    for base in cls.lineage[1:]:
+        base.subclasses.append(cls)
+    hooks = (base.scope.get("__init_subclass__") for base in cls.lineage[1:])
+    for hook in [hook for hook in hooks if isinstance(hook, Function)][:1]:
+        calls.call(m, hook, Arguments([cls], more_keywords=DATA), Entered.INDIRECTLY)
     m.environment.module.made[node] = cls
     statements.bind(m, node.name, _decorate(m, cls, node, decorators))
 
@@ -100,5 +106,5 @@ def _is_marker(decorator: ast.expr) -> bool:
 
 _WRAPPERS = {
     *("staticmethod", "classmethod", "property", "lru_cache", "cache", "cached_property"),
-    *("contextmanager", "function", "defun", "custom_gradient"),
+    *("contextmanager", "singledispatch", "function", "defun", "custom_gradient"),
 }

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +15,7 @@ from migrate.analysis import (
     containers,
     definitions,
     imports,
+    iterators,
     loops,
     operators,
     statements,
@@ -36,6 +36,7 @@ from migrate.analysis.values import (
     Items,
     Kind,
     Node,
+    Trait,
     present,
     text_of,
 )
@@ -128,6 +129,7 @@ def _comprehension(m: Machine, node: _Comprehension) -> Value:
     result = m.box(dict if isinstance(node, ast.DictComp) else list, Items(()))
     outer = m.environment
     first = evaluate(m, node.generators[0].iter)
+    known = len(m.run.calls)
     targets = (n for clause in node.generators for n in ast.walk(clause.target))
     names = frozenset(target.id for target in targets if isinstance(target, ast.Name))
     m.environment = Environment(m.scope(), outer.module, outer, names)
@@ -158,7 +160,11 @@ def _comprehension(m: Machine, node: _Comprehension) -> Value:
     m.environment = outer
     if isinstance(node, ast.SetComp):
         return m.box(set, samples(result.items.values))
-    return replace(result, made_in=m.step) if isinstance(node, ast.GeneratorExp) else result
+    if isinstance(node, ast.GeneratorExp):
+        return containers.defer(
+            m, result, [*m.run.calls[known:], *iterators.pending_calls([first])]
+        )
+    return result
 
 
 def _binary(m: Machine, node: ast.BinOp) -> Value:
@@ -199,7 +205,7 @@ def _comparison(m: Machine, node: ast.Compare) -> Value:
     orders = isinstance(node.ops[0], (ast.Lt, ast.LtE, ast.Gt, ast.GtE))
     m.at = node
     if orders and any(isinstance(value, Node) and value.kind is Kind.TENSOR for value in operands):
-        return m.node(Kind.TENSOR)
+        return m.node(Kind.TENSOR, traits=Trait.FLAG)
     return DATA
 
 
@@ -256,6 +262,8 @@ def _yield(m: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
     value = evaluate(m, node.value) if node.value else NONE
     is_many = isinstance(node, ast.YieldFrom)
     m.frame.results += containers.iterate(m, value).values if is_many else [value]
+    if Trait.OVERRIDE in m.ambient:
+        m.run.keywords_seen.add("escaped override")
     m.escaped |= m.ambient  # the scopes around a yield stay open while other code runs
     return DATA
 

@@ -68,6 +68,10 @@ def control_flow_of(arguments: Arguments) -> Trait:
     return Trait.BRANCH if nodes_in(flags) else NO_TRAITS
 
 
+def branches_on_flag(given: list[Value]) -> Trait:
+    return Trait.BRANCH if any(Trait.FLAG in node.traits for node in nodes_in(given)) else NO_TRAITS
+
+
 def call_method(m: Machine, graph: Value, name: str, arguments: Arguments) -> Value | None:
     """A method of a graph or a Session, or the function of the same name. None if it is neither."""
     first = arguments.get(0, "name", "key", "names") or NONE
@@ -76,6 +80,7 @@ def call_method(m: Machine, graph: Value, name: str, arguments: Arguments) -> Va
     if name in ("gradient_override_map", "_override_gradient_function"):
         if not _opens_with_block(m):
             m.escaped |= Trait.OVERRIDE
+            m.run.keywords_seen.add("escaped override")
         return Context(Trait.OVERRIDE)
     if name == "control_dependencies":
         waits = any(Trait.UPDATE in node.traits for node in nodes_in(arguments.all()))

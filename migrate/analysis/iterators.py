@@ -5,10 +5,10 @@ from __future__ import annotations
 from migrate.analysis import calls, containers, loops, operators
 from migrate.analysis.heap import Slot, Value
 from migrate.analysis.machine import Machine, samples
-from migrate.analysis.trace import Entered
-from migrate.analysis.values import DATA, NONE, Arguments, Box, Const, Items, present
+from migrate.analysis.trace import Entered, GradientCall
+from migrate.analysis.values import DATA, NONE, Arguments, Box, Const, Items, Lazy, present
 
-_REORDER = {"sorted", "iter", "cycle", "islice", "tqdm", "sample", "shuffle"}
+_REORDER = {"sorted", "iter", "cycle", "islice", "tqdm", "sample"}
 _CHOOSE = {"next", "max", "min", "choice"}
 _ZIP = {"zip", "izip", "zip_longest", "product", "enumerate"}
 
@@ -17,7 +17,7 @@ def call(m: Machine, last: str, arguments: Arguments) -> Value | None:
     given = arguments.positional
     first = arguments.get(0) or DATA
     if last in _ZIP:
-        return _inherit_laziness(_zip(m, last, arguments), given)
+        return _inherit_laziness(m, _zip(m, last, arguments), given)
     if last == "reversed":
         items = containers.iterate(m, first)
         return m.box(list, Items(items.values[::-1], items.exact, token=items.token))
@@ -27,7 +27,7 @@ def call(m: Machine, last: str, arguments: Arguments) -> Value | None:
         reordered = m.box(
             list, samples(containers.sample(m, Items(items.values, False, token=items.token)))
         )
-        return reordered if last == "sorted" else _inherit_laziness(reordered, given)
+        return reordered if last == "sorted" else _inherit_laziness(m, reordered, given)
     if last in _CHOOSE:
         if last in ("max", "min") and len(given) > 1:
             return m.join([DATA, *given])
@@ -37,7 +37,8 @@ def call(m: Machine, last: str, arguments: Arguments) -> Value | None:
         if last == "from_iterable":
             given, spread = [], list(containers.iterate(m, first).values)
         items = containers.concatenate(m, [containers.iterate(m, v) for v in (*given, *spread)])
-        return m.box(list, samples(items.values) if spread else items)
+        chained = m.box(list, samples(items.values) if spread else items)
+        return _inherit_laziness(m, chained, [*given, *spread])
     if last in ("map", "imap") and len(given) > 1:
         return _map(m, first, arguments)
     if last in ("sum", "reduce") and given:
@@ -45,10 +46,17 @@ def call(m: Machine, last: str, arguments: Arguments) -> Value | None:
     return None
 
 
-def _inherit_laziness(box: Box, given: list[Value]) -> Box:
-    inputs = (option for value in given for option in present(value) if isinstance(option, Box))
-    box.made_in = next((option.made_in for option in inputs if option.made_in), None)
-    return box
+def _lazy_inputs(given: list[Value]) -> list[Lazy]:
+    boxes = (option for value in given for option in present(value) if isinstance(option, Box))
+    return [box.lazy for box in boxes if box.lazy]
+
+
+def pending_calls(given: list[Value]) -> list[GradientCall]:
+    return [call for lazy in _lazy_inputs(given) for call in lazy.calls]
+
+
+def _inherit_laziness(m: Machine, box: Box, given: list[Value]) -> Box:
+    return containers.defer(m, box, pending_calls(given)) if _lazy_inputs(given) else box
 
 
 def _zip(m: Machine, last: str, arguments: Arguments) -> Box:
@@ -70,7 +78,7 @@ def _zip(m: Machine, last: str, arguments: Arguments) -> Box:
 
 
 def _map(m: Machine, function: Value, arguments: Arguments) -> Box:
-    result = m.box(list, Items(()))
+    result, known = m.box(list, Items(())), len(m.run.calls)
 
     def visit(row: Value) -> None:
         given = Arguments(containers.unpack(m, row, len(arguments.positional) - 1))
@@ -78,8 +86,7 @@ def _map(m: Machine, function: Value, arguments: Arguments) -> Box:
         containers.call_method(m, result, "append", Arguments([value]))
 
     loops.for_each(m, _zip(m, "zip", Arguments(arguments.positional[1:])).items, visit)
-    result.made_in = m.step
-    return result
+    return containers.defer(m, result, [*m.run.calls[known:], *pending_calls(arguments.positional)])
 
 
 def _fold(m: Machine, last: str, arguments: Arguments) -> Value:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from migrate.analysis import syntax
 from migrate.analysis.heap import UNSET, Heap, Mark, Outcome, Scope, Slot, Value
 from migrate.analysis.project import Project, Source
 from migrate.analysis.trace import Environment, Frame, Place, Run, Step, Trace
@@ -44,6 +43,15 @@ class Loop:
     continues: list[Outcome] = field(default_factory=list)
 
 
+@dataclass
+class Attempt:
+    """A `try`, with what has been raised in it and the states that it was raised from."""
+
+    mark: Mark
+    raised: list[Value] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
+
+
 class Machine:
     run: Run
     frame: Frame
@@ -57,7 +65,6 @@ class Machine:
         self.stray = Scope(0)
         """What was stored on objects that are not followed, by attribute name."""
         self.default_graph = Slot(0, Graph())
-        self.bindings: dict[syntax.Callable, syntax.Bindings] = {}
         self.nested_functions: list[Function] = []
         self.kept_imports: dict[Source, list[Step]] = {}
         """Modules that are imported once for all runs, with their top-level steps."""
@@ -76,6 +83,7 @@ class Machine:
         """Traits of scopes whose end is not in sight."""
         self.after_update: int | None = None
         self.last_outside_call = 0
+        self.attempts: list[Attempt] = []
         self.active: set[object] = set()
         self.is_recursing = False
         self.import_depth = 0
@@ -129,7 +137,7 @@ class Machine:
         graphs = {node.graph for node in nodes}
         traits = NO_TRAITS
         for found in {node.traits for node in nodes} - {NO_TRAITS}:
-            traits |= found & (Trait.UPDATE | Trait.READ)
+            traits |= found & (Trait.UPDATE | Trait.READ | Trait.FLAG)
         self.spend(1 + len(nodes) // 16)
         return Node(
             kinds.pop() if len(kinds) == 1 else mixed,

@@ -40,7 +40,7 @@ _GIVE_DATA = {
     *("load_weights", "save_weights", "save", "restore", "load", "get_config"),
 }
 _GIVE_UPDATES = {"minimize", "apply_gradients", "get_updates"}
-_OP_STRUCTURE = {"inputs", "type", "op_def", "node_def", "consumers"}
+_OP_STRUCTURE = {"inputs", "outputs", "type", "op_def", "node_def", "consumers"}
 _LENT = CONTROL_FLOW | Trait.UNSEEN | Trait.UNRECORDED | Trait.FUNCTION | Trait.OVERRIDE
 _LENT |= Trait.WEIGHTS
 
@@ -95,6 +95,8 @@ def keep(m: Machine, node: Node, values: Iterable[Value]) -> None:
 
 
 def set_attribute(m: Machine, node: Node, name: str, value: Value) -> None:
+    if name == "trainable":
+        m.run.keywords_seen.add("frozen layer")
     members = candidates(node)
     for member in members:
         if member.foreign_since is not None:
@@ -125,6 +127,8 @@ def _attribute(m: Machine, node: Node, name: str) -> Value:
         return node.state.get(name)
     if name in _OP_STRUCTURE and node.label == "op" and node.inputs:
         m.run.inspected.append((node.inputs[0], m.place))
+        if variables.is_variable(node.inputs[0]):
+            m.run.ref_semantics.append(("inspects a variable's op", m.place))
     if name == "initializer":
         return DATA
     if name in _SYMBOLIC and node.label != "op":
@@ -132,10 +136,14 @@ def _attribute(m: Machine, node: Node, name: str) -> Value:
     if node.foreign_since is not None and name != "op":
         return _outside_part(m, node, name)
     if name in _TRAINABLE_LISTS or name in ("variables", "weights", "kernel", "bias"):
-        owned = variables.owned_by(node, trainable_only=name not in ("variables", "weights"))
-        if owned:
-            single = name in ("kernel", "bias")
-            return m.one_of(owned) if single else m.box(list, samples(owned))
+        is_one = name in ("kernel", "bias")
+        trainable_only = name in _TRAINABLE_LISTS or (is_one and not variables.has_frozen_layers(m))
+        if owned := variables.owned_by(node, trainable_only):
+            if name in _TRAINABLE_LISTS:
+                owned = [variables.as_trainable(m, variable) for variable in owned]
+            # A Keras model gives a list, and a tf.Module a tuple.
+            kind = list if node.label in ("Model", "Sequential", "load_model") else tuple
+            return m.one_of(owned) if is_one else m.box(kind, samples(owned))
     held = [value for value in kept(node) if not isinstance(value, Node)]
     view = m.node(Kind.UNKNOWN, [node, *kept(node)], Trait.INNER | lent(node), label=name)
     view.callbacks = node.callbacks
@@ -203,6 +211,11 @@ def call_method(m: Machine, node: Node, name: str, arguments: Arguments) -> Valu
         return known
     if node.kind not in SINGLE and (known := graph_state.call_method(m, DATA, name, arguments)):
         return known
+    if any(member.label == "GradientTape" for member in members):
+        takes_gradient = name in ("gradient", "jacobian", "batch_jacobian")
+        result = m.node(Kind.UNKNOWN, arguments.all() if takes_gradient else [], Trait.TAPED)
+        result.may_be_none = True
+        return result
     if name in ("compute_gradients", "get_gradients"):
         return m.node(Kind.UNKNOWN, arguments.all(), Trait.LEGACY, may_be=m.run.variables)
     if name in ("values", "items", "keys", "copy", "get") and node.kind not in SINGLE:
@@ -216,6 +229,7 @@ def call(m: Machine, node: Node, arguments: Arguments, method: str = "") -> Valu
     m.spend(1 + len(members) // 4)
     given, memory = arguments.all(), kept(node)
     traits = lent(node) | graph_state.control_flow_of(arguments)
+    traits |= graph_state.branches_on_flag(given[1:])
     label = next((member.label for member in members if member.label), "")
     if any(member.foreign_since is not None for member in members):
         traits |= Trait.UNSEEN

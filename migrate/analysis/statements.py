@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -19,7 +20,7 @@ from migrate.analysis import (
     operators,
 )
 from migrate.analysis.heap import UNSET, Outcome, Value
-from migrate.analysis.machine import Machine, samples
+from migrate.analysis.machine import Attempt, Machine, samples
 from migrate.analysis.trace import Pass, Step
 from migrate.analysis.values import (
     DATA,
@@ -31,6 +32,8 @@ from migrate.analysis.values import (
     Session,
     present,
 )
+
+_SWALLOWS = re.compile(r"suppress\(|[rR]aises")
 
 
 def run_block(m: Machine, statements: list[ast.stmt]) -> list[Step]:
@@ -182,7 +185,13 @@ def _with(m: Machine, statement: ast.With) -> None:
             assign(m, item.optional_vars, m.join(entered))
     inner_graph = m.default_graph.value
     exits = len(m.frame.exits)
-    run_block(m, statement.body)
+    if any(map(_may_swallow, managers)) or any(
+        _SWALLOWS.search(ast.unparse(i.context_expr)) for i in statement.items
+    ):
+        attempt = _attempt(m, statement.body)
+        m.resume(attempt.mark, attempt.outcomes)
+    else:
+        run_block(m, statement.body)
     m.ambient, m.after_update = outer[:2]
     if inner_graph is not outer[2]:
         m.store(m.default_graph, outer[2])
@@ -192,25 +201,48 @@ def _with(m: Machine, statement: ast.With) -> None:
         calls.special(m, manager, "__exit__", DATA, DATA, DATA)
 
 
+def _may_swallow(manager: Instance) -> bool:
+    methods = (s for cls in (manager.cls.lineage if manager.cls else ()) for s in cls.node.body)
+    exits = [method for method in methods if getattr(method, "name", "") == "__exit__"]
+    return any(isinstance(node, ast.Return) for method in exits for node in ast.walk(method))
+
+
+def _attempt(m: Machine, body: list[ast.stmt]) -> Attempt:
+    """Run a body that may be cut short at any point, and note where that may leave things."""
+    attempt = Attempt(m.heap.mark())
+    m.attempts.append(attempt)
+    run_block(m, body)
+    m.attempts.pop()
+    passed = m.heap.capture(attempt.mark)
+    anywhere = {slot: m.join(slot.since(attempt.mark.time)) for slot in passed.changes}
+    attempt.outcomes.append(Outcome(anywhere, passed.start, passed.end))
+    return attempt
+
+
 def _try(m: Machine, statement: ast.Try) -> None:
-    mark = m.heap.mark()
-    run_block(m, statement.body)
-    # A handler may start from any state that the body passed through.
-    passed = m.heap.capture(mark)
-    anywhere = {slot: m.join(slot.since(mark.time)) for slot in passed.changes}
+    attempt = _attempt(m, statement.body)
     run_block(m, statement.orelse)
-    outcomes = [m.heap.capture(mark)] if m.live else []
+    outcomes = [m.heap.capture(attempt.mark)] if m.live else []
     for handler in statement.handlers:
-        m.resume(mark, [Outcome(anywhere, passed.start, passed.end)])
+        m.resume(attempt.mark, attempt.outcomes)
         if handler.name:
-            bind(m, handler.name, DATA)
+            bind(m, handler.name, m.join([DATA, *attempt.raised]))
         run_block(m, handler.body)
         if m.live:
-            outcomes.append(m.heap.capture(mark))
-    m.resume(mark, outcomes)
+            outcomes.append(m.heap.capture(attempt.mark))
+    m.resume(attempt.mark, outcomes)
     was_live, m.live = m.live, True
     run_block(m, statement.finalbody)
     m.live &= was_live
+
+
+def _raise(m: Machine, statement: ast.Raise) -> None:
+    raised = expressions.evaluate(m, statement.exc) if statement.exc else DATA
+    for attempt in m.attempts:
+        attempt.raised.append(raised)
+        attempt.outcomes.append(m.heap.capture(attempt.mark))
+        m.spend(len(attempt.outcomes[-1].changes) // 16)
+    m.live = False
 
 
 def _match(m: Machine, statement: ast.Match) -> None:
@@ -229,8 +261,6 @@ def _evaluate_parts(m: Machine, statement: ast.stmt) -> None:
     for part in ast.iter_child_nodes(statement):
         if isinstance(part, ast.expr):
             expressions.evaluate(m, part)
-    if isinstance(statement, ast.Raise):
-        m.live = False
 
 
 _RUNNERS: dict[type, Callable[[Machine, Any], None]] = {
@@ -249,6 +279,7 @@ _RUNNERS: dict[type, Callable[[Machine, Any], None]] = {
     ast.AugAssign: _augmented,
     ast.Delete: _delete,
     ast.Return: _return,
+    ast.Raise: _raise,
     ast.If: _if,
     ast.While: _while,
     ast.Match: _match,

@@ -47,6 +47,10 @@ _ADDS_ITEMS = {"append", "extend", "insert", "add", "put", "update", "setdefault
 
 def call(m: Machine, name: str, arguments: Arguments) -> Value:
     last = name.rpartition(".")[2]
+    if name.startswith(("pickle.", "cPickle.", "json.", "dill.", "cloudpickle.", "joblib.dump")):
+        attributes.namespace(m.join(leaves(arguments.all())))
+    if name.endswith(("Error", "Exception")) and nodes_in(arguments.all()):
+        return m.node(Kind.OBJECT, arguments.all())
     if _GIVES_DATA.match(name):
         return DATA
     if name == "absl.app.run":
@@ -66,6 +70,7 @@ def call_data(m: Machine, arguments: Arguments) -> Value:
     given = arguments.all()
     if all(map(is_data, given)):
         return DATA
+    containers.blur(m, given)
     returned = calls.call_back(m, given, given, Entered.INDIRECTLY)
     found = [*given, *returned]
     others = [leaf for leaf in leaves(found) if isinstance(leaf, Instance)]
@@ -142,6 +147,7 @@ def _copy(m: Machine, value: Value) -> Value:
     if isinstance(value, Box):
         return replace(value, slot=Slot(m.heap.tick(), value.items))
     if isinstance(value, Instance):
+        value.is_inspected = True
         copy = replace(value, scope=m.scope())
         for name, slot in value.scope.slots.items():
             m.store(copy.scope.slot(name), slot.value)
@@ -151,9 +157,9 @@ def _copy(m: Machine, value: Value) -> Value:
 
 def _reflection(m: Machine, last: str, arguments: Arguments) -> Value | None:
     first, second, third = (arguments.get(position) or UNSET for position in range(3))
-    if last == "getattr":
+    if last in ("getattr", "__getattribute__"):
         return m.join([attributes.get_dynamic(m, first, second), *attributes.defined(third)])
-    if last == "setattr":
+    if last in ("setattr", "__setattr__"):
         attributes.assign_dynamic(m, first, second, third)
         return NONE
     if last == "super":
@@ -174,6 +180,8 @@ def _reflection(m: Machine, last: str, arguments: Arguments) -> Value | None:
         return imports.resolve(m, text_of(first).strip("."))[-1 if last == "import_module" else 0]
     if last in ("import_module", "__import__", "eval", "exec"):
         m.trace.looks_up_code = True
+        if last == "exec":
+            m.run.unseen_code.append((m.heap.tick(), m.place))
         return m.foreign(f"what {last}() gives")
     return None
 
@@ -198,6 +206,8 @@ def _decorator(m: Machine, last: str, arguments: Arguments) -> Value | None:
         return Wrapped("property", cached) if last == "cached_property" else cached
     if last == "partial":
         return Wrapped(last, first, replace(arguments, positional=arguments.positional[1:]))
+    if last == "singledispatch":
+        return Wrapped(last, first, Arguments([first]))
     if last == "contextmanager":
         return Wrapped(last, first)
     if last in ("wraps", "add_metaclass"):
@@ -226,6 +236,12 @@ def call_wrapped(m: Machine, wrapped: Wrapped, arguments: Arguments) -> Value | 
     if how == "cache" and wrapped.state:
         m.store(wrapped.state, calls.call(m, inner, arguments, Entered.INDIRECTLY), certain=False)
         return m.join(attributes.defined(wrapped.state.value))
+    if how == "register" and isinstance(inner, Wrapped):
+        functions = [value for value in arguments.positional if calls.is_own_callable(value)]
+        inner.arguments.positional += functions
+        return functions[0] if functions else wrapped
+    if how == "singledispatch":
+        return calls.call(m, m.join(wrapped.arguments.positional), arguments, Entered.INDIRECTLY)
     if how == "namedtuple":
         names = tuple(wrapped.arguments.keywords)
         values = (arguments.get(position, name) or DATA for position, name in enumerate(names))

@@ -6,6 +6,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 Callable = Definition | ast.Lambda
@@ -98,6 +99,7 @@ def parameters(function: Callable) -> list[ast.arg]:
     return [*spec.posonlyargs, *spec.args, *spec.kwonlyargs, *starred]
 
 
+@cache
 def bindings(function: Callable) -> Bindings:
     local = {arg.arg for arg in parameters(function)}
     declared_global: set[str] = set()

@@ -14,6 +14,7 @@ from migrate.analysis.values import (
     Arguments,
     Const,
     Context,
+    External,
     Graph,
     Kind,
     Node,
@@ -45,9 +46,7 @@ _PLAIN_SCOPES = {"name_scope", "device", "colocate_with", "get_variable_scope", 
 def call(m: Machine, spelled: str, arguments: Arguments) -> Value:
     name = tf_names.canonical(spelled)
     last = name.rpartition(".")[2]
-    for keyword, value in arguments.keywords.items():
-        if value not in (NONE, Const(False)) or (keyword, value) == ("back_prop", Const(False)):
-            m.run.keywords_seen.add(keyword)
+    variables.note_options(m, arguments)
     if function := tf_names.gradient_function(spelled):
         return gradients.record(m, function, spelled, arguments)
     if ANY_TEXT in name:
@@ -85,13 +84,14 @@ def _state(m: Machine, name: str, last: str, arguments: Arguments) -> Value | No
         return Context(Trait.UNRECORDED)
     if last == "variable_scope":
         if len(arguments.positional) > 3:
-            m.run.keywords_seen.add("reuse")
+            m.run.keywords_seen |= {"reuse", "regularizer"}  # among the positional arguments
         return Context(variables.scope_traits(arguments))
     if last == "variable_creator_scope":
         return Context()
     if last in _PLAIN_SCOPES:
-        flags = graph_state.control_flow_of(arguments)
-        if flags:
+        if arguments.keywords.get("trainable", Const(True)) != Const(True):
+            m.run.keywords_seen.add("frozen layer")
+        if graph_state.control_flow_of(arguments) or graph_state.branches_on_flag(arguments.all()):
             m.run.keywords_seen.add("a training flag in an arg_scope")
         return Context()
     if last in _VARIABLE_LISTS:
@@ -163,6 +163,10 @@ def _op(m: Machine, name: str, last: str, arguments: Arguments) -> Node:
     if last in ("group", "tuple", "with_dependencies", "identity"):
         for node in nodes_in(given):
             traits |= node.traits & Trait.UPDATE
+    if last in tf_names.GIVES_FLAG or (
+        last.startswith(("placeholder", "constant")) and any(map(_is_boolean, given))
+    ):
+        traits |= Trait.FLAG
     is_layer = tf_names.makes_variables(name)
     if not is_layer:
         if last in tf_names.NO_GRADIENT and Trait.OVERRIDE not in m.ambient | m.escaped:
@@ -182,6 +186,12 @@ def _op(m: Machine, name: str, last: str, arguments: Arguments) -> Node:
     return _compound(m, name, last, arguments, traits)
 
 
+def _is_boolean(value: Value) -> bool:
+    if isinstance(value, Const):
+        return isinstance(value.value, bool) or value.value == "bool"
+    return isinstance(value, External) and value.name.endswith(("bool", "bool_"))
+
+
 def _is_read(node: Node) -> bool:
     return variables.is_variable(node) or Trait.READ in node.traits
 
@@ -192,12 +202,16 @@ def _compound(m: Machine, name: str, last: str, arguments: Arguments, traits: Tr
     objects = [node for node in nodes_in(given) if node.kind is Kind.OBJECT]
     for node in objects:
         traits |= opaque.lent(node)
-    if "static_" in last and arguments.keywords.get("sequence_length", NONE) != NONE:
+    lengths = [*arguments.positional[4:], arguments.keywords.get("sequence_length", NONE)]
+    if last.startswith("static_") and any(value != NONE for value in lengths):
         traits |= Trait.BRANCH
     if arguments.keywords.get("back_prop", Const(True)) != Const(True):
         traits |= Trait.NO_BACKPROP
     is_layer = tf_names.makes_variables(name)
-    traits |= Trait.WEIGHTS if is_layer else Trait(0)
+    if is_layer:
+        traits |= Trait.WEIGHTS | graph_state.branches_on_flag(given)
+        if arguments.keywords.get("trainable", Const(True)) != Const(True):
+            m.run.keywords_seen.add("frozen layer")
     if is_layer and "a training flag in an arg_scope" in m.run.keywords_seen:
         traits |= Trait.BRANCH
     tf_control.note_control_flow(m, traits)
@@ -217,7 +231,7 @@ def _compound(m: Machine, name: str, last: str, arguments: Arguments, traits: Tr
     returned = calls.call_back(m, held, given, entered)
     made = [variable for node in objects for variable in variables.implied(m, node)]
     if is_layer and not objects and "losses" not in name:
-        made = variables.made_by_layer(m)
+        made = variables.made_by_layer(m, [last])
     m.ambient = outer
 
     is_loss = ".losses." in name

@@ -147,8 +147,11 @@ def call_wrapped(m: Machine, wrapped: Wrapped, arguments: Arguments) -> Value:
         return calls.call(m, wrapped.inner, arguments, entered=Entered.INDIRECTLY)
     if wrapped.how == "custom_gradient":
         pair = calls.call(m, wrapped.inner, arguments, entered=Entered.INDIRECTLY)
-        result = containers.unpack(m, pair, 2)[0]
-        return _through(m, result, arguments.all(), Trait(0), wrapped.how)
+        result, backward = containers.unpack(m, pair, 2)
+        # What the backward function computes with is on the path of a second derivative.
+        upstream = Arguments(more=m.node(Kind.TENSOR))
+        slopes = calls.call(m, backward, upstream, entered=Entered.FUNCTION)
+        return _through(m, result, [*arguments.all(), slopes], Trait(0), wrapped.how)
     traits = Trait.UNRECORDED if wrapped.how == "Defun" else Trait.FUNCTION
 
     def placeholder(leaf: Value) -> Value:

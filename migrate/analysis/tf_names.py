@@ -57,6 +57,11 @@ NO_GRADIENT = _words(
     size stop_gradient zeros_like constant eye ones placeholder zeros"""
 )
 
+GIVES_FLAG = _words(
+    """equal greater greater_equal learning_phase less less_equal logical_and logical_not
+    logical_or not_equal"""
+)
+
 SEVERAL_TENSORS = _words("dynamic_partition meshgrid split unstack")
 
 VARIABLE_MAKERS = _words(
@@ -89,11 +94,13 @@ _QUIET_LOOP = re.compile(
 _LOOP = re.compile(r"\.(TensorArray|expm|while_loop|scan|foldl|foldr)$")
 _BRANCH = re.compile(
     r"keras.*\.(BatchNormalization|\w*Dropout\w*|GaussianNoise|applications\..*|switch"
-    r"|in_train_phase)$"
+    r"|in_train_phase|in_test_phase)$"
+    r"|\.image\.(random_flip\w+|rot90|flip_\w+|transpose\w*|ssim_multiscale|central_crop)$"
+    r"|\.(piecewise_constant\w*|polynomial_decay|lstsq|matrix_solve_ls|\w*softmax_loss)$"
 )
 _SYMBOLIC = re.compile(r"keras.*\.Input$|keras\.backend\.placeholder$")
 _UNRECORDED = re.compile(
-    r"graph_editor|\.recompute_grad$|\.rev_block$|\.xla\.|\.tpu\.(rewrite|shard)"
+    r"graph_editor|control_flow_ops\.(switch|merge)$|\.recompute_grad$|\.rev_block$|\.xla\.|\.tpu\.(rewrite|shard)"
 )
 _GRADIENTS = re.compile(
     r"tensorflow(?:_core)?(?:\.python(?:\.ops\.(?:gradients|gradients_impl))?)?"

@@ -163,6 +163,8 @@ class Run:
     ref_semantics: list[tuple[str, Place]] = field(default_factory=list)
     """Code that would behave differently with resource variables."""
     inspected: list[tuple[Node, Place]] = field(default_factory=list)
+    unseen_code: list[tuple[int, Place]] = field(default_factory=list)
+    """When and where exec or %run may have changed any variable."""
     patched: Place | None = None
     gave_up: str | None = None
     calls: list[GradientCall] = field(default_factory=list)
@@ -189,6 +191,8 @@ class GradientCall:
     variables_so_far: int
     is_direct: bool
     """The call expression names the function itself, and nothing else."""
+    runs_late: bool | None = False
+    """It is in an iterator that is advanced in a later statement; None until one is advanced."""
 
 
 class Trace:

@@ -71,6 +71,10 @@ class Trait(IntFlag):
     """Taken out of an object whose code is not in sight."""
     LEGACY = auto()
     """A symbolic gradient that an optimiser takes."""
+    TAPED = auto()
+    """A gradient from a tape that the program already has."""
+    FLAG = auto()
+    """A boolean tensor: a layer that is given one branches on it."""
     UPDATE = auto()
     READ = auto()
     """Shares a ref variable's buffer."""
@@ -79,6 +83,8 @@ class Trait(IntFlag):
     RESOURCE = auto()
     WEIGHTS = auto()
     """A layer, or something that may be one: calling it may make variables."""
+    REF = auto()
+    """A variable that asks not to be a resource, whatever the default."""
     SHARED = auto()
     """A variable that a reusing scope may hand out again."""
     ASSIGNED = auto()
@@ -148,12 +154,19 @@ class Items(Value):
     """Shared by containers that are known to hold the same values."""
 
 
+@dataclass(frozen=True, slots=True)
+class Lazy:
+    """An iterator's work, which the analysis does at once and the program only on demand."""
+
+    step: Step | None
+    calls: tuple[GradientCall, ...]
+
+
 @dataclass(eq=False, slots=True)
 class Box(Value):
     kind: type
     slot: Slot
-    made_in: Step | None = None
-    """Set if the items are computed only when they are asked for."""
+    lazy: Lazy | None = None
     fields: tuple[str, ...] = ()
     default: Value | None = None
 
@@ -190,6 +203,7 @@ class Class(Value):
     scope: Scope
     lineage: tuple[Class, ...] = ()
     outside_bases: tuple[Value, ...] = ()
+    subclasses: list[Class] = field(default_factory=list)
 
 
 @dataclass(eq=False, slots=True)
@@ -200,6 +214,8 @@ class Instance(Value):
     """The part of it that an outside base class implements."""
     is_open: bool = False
     """Outside code holds it."""
+    is_inspected: bool = False
+    """Something goes through all its attributes, and would notice a new one."""
 
 
 @dataclass(frozen=True, slots=True)

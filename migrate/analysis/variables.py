@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from migrate.analysis.heap import Value
 from migrate.analysis.machine import Machine
 from migrate.analysis.trace import Collected
@@ -25,12 +27,18 @@ REGULARIZATION = "regularization_losses"
 # TF 1.15 builds the penalty where no tape sees it.
 _LAYER_REGULARIZERS = {"kernel_regularizer", "bias_regularizer", "activity_regularizer"}
 _MAY_BE_LAYER = Trait.WEIGHTS | Trait.UNSEEN
+_FROM_SCOPES = Trait.CACHED | Trait.CACHED_BY_LOOP | Trait.RESOURCE | Trait.REF
+_ALL_TRAINABLE = re.compile(
+    r"(dense|conv\w+|embedding|lstm\w*|gru\w*|basic\w+cell|sequential|model|flatten|activation"
+    r"|dropout|\w+pool\w+|reshape|inputlayer)$",
+    re.IGNORECASE,
+)
 _ASSIGNMENTS = ("assign", "scatter_")
 
 
 def create(m: Machine, name: str, trainable: bool | None, traits: Trait = NO_TRAITS) -> Node:
     node = m.node(Kind.VARIABLE, label=name)
-    node.traits = traits | node.traits & (Trait.CACHED | Trait.CACHED_BY_LOOP | Trait.RESOURCE)
+    node.traits = traits | node.traits & _FROM_SCOPES
     node.trainable = trainable
     m.run.variables.append(node)
     regularizers = {word for word in m.run.keywords_seen if word.endswith("regularizer")}
@@ -51,6 +59,7 @@ def declare(m: Machine, function: str, arguments: Arguments) -> Node:
     name = text_of(given_name) if given_name else "Variable"
     traits = scope_traits(arguments) | (Trait.RESOURCE if "Resource" in function else NO_TRAITS)
     traits |= Trait.SHARED if by_name else NO_TRAITS
+    traits |= Trait.FLAG if isinstance(getattr(arguments.get(0), "value", 0), bool) else NO_TRAITS
     node = create(m, name.rpartition("/")[2], trainable, traits)
     for key in leaves([arguments.keywords.get("collections", NONE)]):
         if key != NONE:
@@ -60,10 +69,24 @@ def declare(m: Machine, function: str, arguments: Arguments) -> Node:
     return node
 
 
+def note_options(m: Machine, arguments: Arguments) -> None:
+    """Remember the keywords that change how later variables and loops behave."""
+    for keyword, value in arguments.keywords.items():
+        if keyword == "back_prop":
+            if value != Const(True):
+                m.run.keywords_seen.add("back_prop=False")
+        elif value not in (NONE, Const(False)):
+            m.run.keywords_seen.add(keyword)
+    if arguments.keywords.get("validate_shape", Const(True)) != Const(True):
+        m.run.ref_semantics.append(("lets a variable change its shape", m.place))
+
+
 def scope_traits(arguments: Arguments) -> Trait:
     cached = arguments.keywords.get("caching_device", NONE) != NONE
-    resource = arguments.keywords.get("use_resource") == Const(True)
-    return (Trait.CACHED if cached else NO_TRAITS) | (Trait.RESOURCE if resource else NO_TRAITS)
+    resource = arguments.keywords.get("use_resource", NONE)
+    kind = Trait.RESOURCE if resource == Const(True) else Trait.REF
+    kind = NO_TRAITS if resource is NONE else kind
+    return kind | (Trait.CACHED if cached else NO_TRAITS)
 
 
 def collection_key(value: Value) -> str:
@@ -74,9 +97,15 @@ def collection_key(value: Value) -> str:
     return {"global_variables": "variables"}.get(key, key)
 
 
-def made_by_layer(m: Machine) -> list[Node]:
+def made_by_layer(m: Machine, labels: list[str], traits: Trait = NO_TRAITS) -> list[Node]:
     """Stand-ins for the weights and the statistics that a layer may make."""
-    return [create(m, ANY_TEXT, trainable, Trait.SHARED) for trainable in (True, False)]
+    is_plain = all(map(_ALL_TRAINABLE.match, labels)) and not has_frozen_layers(m)
+    flags = [True] if is_plain else [True, False]
+    return [create(m, ANY_TEXT, trainable, traits | Trait.SHARED) for trainable in flags]
+
+
+def has_frozen_layers(m: Machine) -> bool:
+    return "frozen layer" in m.run.keywords_seen
 
 
 def implied(m: Machine, holder: Node) -> list[Node]:
@@ -86,7 +115,7 @@ def implied(m: Machine, holder: Node) -> list[Node]:
     if unbuilt and any(
         part.foreign_since is not None or part.traits & _MAY_BE_LAYER for part in parts
     ):
-        made = tuple(made_by_layer(m))
+        made = tuple(made_by_layer(m, [part.label for part in unbuilt], Trait.WEIGHTS))
         for part in unbuilt:
             part.owned = made
     return _variables(parts)
@@ -154,7 +183,8 @@ def call_method(m: Machine, node: Node, name: str, arguments: Arguments) -> Valu
     if name.startswith(_ASSIGNMENTS):
         return assign(m, node)
     if name in ("value", "read_value", "initialized_value") and is_variable(node):
-        return m.node(Kind.TENSOR, [node], Trait.READ)
+        hidden = Trait.UNRECORDED if name == "initialized_value" else NO_TRAITS
+        return m.node(Kind.TENSOR, [node], Trait.READ | hidden)
     return None
 
 

@@ -107,6 +107,9 @@ class Layout:
             found.append(
                 (start, (1, order, 0), _indented(lines, span.indentation, outer, span.unit))
             )
+            if block.following:
+                lines = _indented(block.following, span.indentation, outer, span.unit)
+                found.append(((int(span.end), True), (-len(span.indentation), -1, -order), lines))
             if block.closing:
                 inner = span.indentation + "".join(s.unit for s in (*outer, span))
                 extra = "".join(

@@ -11,6 +11,7 @@ from migrate.analysis.heap import Value
 from migrate.analysis.machine import SINGLE
 from migrate.analysis.trace import GradientCall
 from migrate.analysis.values import (
+    DATA,
     NONE,
     Box,
     Const,
@@ -125,7 +126,9 @@ def _first_item(site: Site) -> ast.Subscript | None:
     parent = site.source.index.parent[site.call]
     if isinstance(parent, ast.Subscript) and parent.value is site.call:
         is_zero = isinstance(parent.slice, ast.Constant) and parent.slice.value == 0
-        return parent if is_zero and isinstance(parent.ctx, ast.Load) else None
+        document = site.source.document
+        has_comment = "#" in document.text[document.span(site.call)[1] : document.span(parent)[1]]
+        return parent if is_zero and not has_comment and isinstance(parent.ctx, ast.Load) else None
     return None
 
 
@@ -155,11 +158,40 @@ def translate(
     if "grad_ys" in given:
         wrapping, fills = _fill_missing_weights(site, tensorflow, target)
         changes[given["grad_ys"]] = Argument("output_gradients", wrapping)
-        edits += fills
+        edits += fills + _convert_plain_weights(site, tensorflow)
     if "unconnected_gradients" in given:
         changes[given["unconnected_gradients"]] = Argument("unconnected_gradients")
     outer = (f"{tensorflow}.tuple(", ")") if gated and not subscript else AS_IT_IS
     return [*edits, Retarget(site.call, f"{tape}.gradient", changes, outer, subscript)]
+
+
+def _convert_plain_weights(site: Site, tensorflow: str) -> list[Edit]:
+    """An entry of grad_ys that is plain data may be a list, which a tape would flatten."""
+    weights = expressions(site)["grad_ys"]
+    boxes = [
+        box
+        for call in site.executions
+        for box in present(call.arguments["grad_ys"])
+        if isinstance(box, Box)
+    ]
+    positions = {
+        position
+        for box in boxes
+        for position, item in enumerate(box.items.values)
+        if DATA in options(item)
+    }
+    if not isinstance(weights, (ast.List, ast.Tuple)) or not all(box.items.exact for box in boxes):
+        if any(DATA in box.items.values and box.items.exact for box in boxes):
+            raise Refusal("RT215", "`grad_ys` is a list of plain data, which a tape may flatten")
+        return []
+    entries = (
+        weights.elts[position] for position in sorted(positions) if position < len(weights.elts)
+    )
+    return [
+        Replace(entry, (f"{tensorflow}.convert_to_tensor(", entry, ")"))
+        for entry in entries
+        if not isinstance(entry, (ast.Constant, ast.UnaryOp))
+    ]
 
 
 def asks_for_gating(call: GradientCall) -> bool:
@@ -229,7 +261,9 @@ def _may_hold_none(value: Value, time: int, has_one_target: bool) -> bool:
     )
 
 
-def hessians(site: Site, tape: str, tensorflow: str, slopes: str) -> tuple[Code, Edit]:
+def hessians(
+    site: Site, tape: str, tensorflow: str, slopes: str, may_be_sparse: bool
+) -> tuple[Code, Edit]:
     """The line that ends the block, and what replaces the call."""
     given = expressions(site)
     if not syntax.is_plain(given["xs"]):
@@ -243,4 +277,7 @@ def hessians(site: Site, tape: str, tensorflow: str, slopes: str) -> tuple[Code,
     else:
         xs = xs.join(_as_list(site, "xs", tensorflow))
         edit = Replace(site.call, (f"[{tape}.jacobian(g, x) for g, x in zip({slopes}, {xs})]",))
-    return (f"{slopes} = {tape}.gradient(", given["ys"], f", {xs})"), edit
+    before, after = AS_IT_IS
+    if may_be_sparse:  # on TF 1.15, jacobian() does not take an IndexedSlices
+        before, after = f"{tensorflow}.nest.map_structure({tensorflow}.convert_to_tensor, ", ")"
+    return (f"{slopes} = {before}{tape}.gradient(", given["ys"], f", {xs}){after}"), edit

@@ -10,7 +10,7 @@ from itertools import groupby
 from migrate.analysis import graph_state, syntax
 from migrate.analysis.entries import Analysis, Site
 from migrate.analysis.project import Project
-from migrate.analysis.trace import Step
+from migrate.analysis.trace import Place, Step
 from migrate.analysis.values import Kind
 from migrate.plan import arguments, cuts, grouping, holders
 from migrate.plan.carrying import WISHES, Carrier
@@ -76,9 +76,10 @@ class Writer:
                 raise Refusal("RT218", "the constructor's body is on the line of its `def`")
             self.plan.add(source, Insert(start[0], (line,), after=False))
         for recording in tape.recordings:
-            opening = f"{tensorflow}.GradientTape({', '.join(options)}) as {tape.name}"
+            is_made_here = recording is tape.recordings[0] and not tape.constructor
+            made = f"{tensorflow}.GradientTape({', '.join(options)}) as {tape.name}"
             self._record(
-                tape, recording, tape.expression(recording.holder) if tape.constructor else opening
+                tape, recording, made if is_made_here else tape.expression(recording.holder)
             )
         self._watch_inside(tape)
         for use in tape.uses:
@@ -98,6 +99,7 @@ class Writer:
             opening = ("pass",)
         pieces = list(_by_cell(tape, region, bool(closing)))
         for piece in pieces:
+            _refuse_hiding_output(piece)
             header = f"with {manager}{creator}:"
             ending = closing if piece is pieces[-1] else ()
             block = Block(
@@ -139,7 +141,9 @@ class Writer:
         self.translated.add(site)
         if site.function == "hessians":
             slopes = self.names.fresh(site.source, statement, ["first_derivative"], lines)
-            line, replacement = arguments.hessians(site, own, tensorflow, slopes)
+            ops = (op for use in tape.uses for uses in use.flow.uses.values() for op in uses)
+            is_sparse = any("gather" in op.label or "embedding" in op.label for op in ops)
+            line, replacement = arguments.hessians(site, own, tensorflow, slopes, is_sparse)
             self.plan.add(site.source, replacement)
             return (line,)
         target = self.names.fresh(site.source, statement, ["target", "gradient_target"], lines)
@@ -235,6 +239,18 @@ def _has_attribute(project: Project, name: str) -> bool:
         or any(isinstance(node, ast.Attribute) for node in source.index.reads.get(name, []))
         for source in project.containing(name)
     )
+
+
+def _refuse_hiding_output(region: Region) -> None:
+    document = region.source.document
+    for last in region.body[-1:] if region.statements is document.tree.body else ():
+        cell = document.cell_at(last.lineno)
+        following = region.statements[region.end : region.end + 1]
+        ends_cell = all(document.cell_at(other.lineno) != cell for other in following)
+        is_print = isinstance(last, ast.Expr) and ast.unparse(last).startswith("print(")
+        if cell.number and ends_cell and isinstance(last, ast.Expr) and not is_print:
+            message = "the block would take in the expression whose value the cell displays"
+            raise Refusal("RT218", message, Place(region.source, last))
 
 
 def _by_cell(tape: Tape, region: Region, has_closing: bool) -> Iterator[Region]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -33,9 +33,11 @@ class Flow:
     def steps(self) -> list[Step]:
         return list({node.step: None for node in self.path if node.step})
 
-    def first_with(self, traits: Trait) -> Node | None:
-        found = (node for node in self.path if node.traits & traits)
-        return min(found, key=lambda node: node.time) if self.traits & traits else None
+    def first_with(self, traits: Trait, but: Container[Node] = ()) -> Node | None:
+        if not self.traits & traits:
+            return None
+        found = (node for node in self.path if node.traits & traits and node not in but)
+        return min(found, key=lambda node: node.time, default=None)
 
 
 def traits_of(nodes: Iterable[Node]) -> Trait:

@@ -45,6 +45,7 @@ def group(
             give_up_keeping(own, not_kept, setbacks)
     hoisted: set[ast.stmt] = set()
     for tape in tapes:
+        _enter_again_for_hessian(tape)
         for recording in tape.recordings:
             _hoist(tape, recording, hoisted)
     _nest([recording for tape in tapes for recording in tape.recordings])
@@ -68,7 +69,10 @@ def _region(uses: list[Use]) -> Region:
     for use in uses:
         assert use.owner is not None
         region = regions.around(use.owner, use.recorded, use.step)
-        if use.site.function == "hessians" or (use.form is Form.PASSED and not use.recorded):
+        is_sibling = use.step.within.statements is region.statements
+        if (use.site.function == "hessians" and is_sibling) or (
+            use.form is Form.PASSED and not use.recorded
+        ):
             # The block runs up to the call: a Hessian's first derivative has to be recorded, and
             # a tape that is only passed on would otherwise have an empty block.
             region = replace(region, end=region.step_of(use.step, use.owner).index + 1)
@@ -94,6 +98,20 @@ def _share(tapes: list[Tape]) -> list[Tape]:
             last[id(region.statements)] = tape
             result.append(tape)
     return result
+
+
+def _enter_again_for_hessian(tape: Tape) -> None:
+    """A Hessian in a later loop or branch records its first derivative in a block of its own."""
+    site, region = tape.sites[0], tape.recordings[0].region
+    if site.function != "hessians" or tape.constructor or any(use.hops for use in tape.uses):
+        return
+    if all(
+        use.owner and region.step_of(use.step, use.owner).index >= region.end for use in tape.uses
+    ):
+        step = tape.uses[0].step
+        tape.recordings.append(
+            Recording(Region(site.source, step.within.statements, step.index, step.index + 1))
+        )
 
 
 def _hoist(tape: Tape, recording: Recording, hoisted: set[ast.stmt]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 
 from migrate.analysis.entries import Analysis, Site
 from migrate.analysis.trace import GradientCall, Place
@@ -32,14 +32,16 @@ _ON_THE_PATH = (
 _LOOPS = Trait.LOOP | Trait.QUIET_LOOP
 
 
-def refuse(analysis: Analysis, flow: Flow) -> None:
+def refuse(analysis: Analysis, flow: Flow, enclosed: Container[Node]) -> None:
     """Raise if no tape gives this call's result."""
     call = flow.call
     if not call.is_direct or analysis.trace.callees[call.place.node] != {call.place.node}:
         raise Refusal("RT216", "the function that is called here is only known at run time")
     if call.run.patched:
         raise Refusal("RT216", "the program replaces tf.gradients", call.run.patched)
-    everything = [*flow.behind, *flow.sources]
+    if call.runs_late is not False:
+        raise Refusal("RT205", "the call is in an iterator that is advanced in a later statement")
+    everything = [node for node in (*flow.behind, *flow.sources) if node not in enclosed]
     for trait, code, message in (
         (Trait.SYMBOLIC, "RT204", "the gradient is taken of symbolic Keras tensors"),
         (Trait.BY_NAME, "RT203", "a tensor is imported or looked up by name"),
@@ -49,13 +51,15 @@ def refuse(analysis: Analysis, flow: Flow) -> None:
     if not call.targets or not call.sources:
         raise Refusal("RT215", f"the {'source' if call.targets else 'target'} is not a tensor")
     for trait, code, message in _ON_THE_PATH:
-        if found := flow.first_with(trait):
+        if found := flow.first_with(trait, but=enclosed):
             raise Refusal(code, message, place_of(found))
     if (found := flow.first_with(Trait.REGULARIZER)) and may_be_tf1(analysis.project, call.run):
         raise Refusal("RT208", "a regularizer= penalty is part of the target", place_of(found))
     for source in flow.sources:
         if Trait.CACHED in source.traits and source.kind is Kind.VARIABLE and flow.uses[source]:
             raise Refusal("RT207", "a source variable has a caching_device", place_of(source))
+        if Trait.REF in source.traits:
+            raise Refusal("RT220", "a source variable has use_resource=False", place_of(source))
         if Trait.INNER in source.traits:
             message = f"the source is `.{source.label}` of an object whose code is not in sight"
             raise Refusal("RT212", message, place_of(source))
@@ -106,12 +110,16 @@ def refuse_higher_order(
     is_tf1 = may_be_tf1(analysis.project, flow.call.run)
     for node in flow.path:
         inner = node.gradient
+        if Trait.TAPED in node.traits and is_tf1 and traits_of(ancestors([node])) & _LOOPS:
+            raise Refusal("RT209", "a higher derivative goes through control flow", place_of(node))
         if inner is None and Trait.LEGACY not in node.traits:
             continue
         if inner and inner.name == "hessians":
             raise Refusal("RT209", "a Hessian is differentiated again", place_of(node))
         crossed = traits_of(_crossed(flow_of(inner), flow_of) if inner else ancestors([node]))
-        if crossed & (CONTROL_FLOW | Trait.FUNCTION | Trait.UNRECORDED | Trait.UNSEEN):
+        if crossed & (
+            CONTROL_FLOW | Trait.FUNCTION | Trait.UNRECORDED | Trait.UNSEEN | Trait.OVERRIDE
+        ):
             if not (inner and is_migrated(inner)):
                 message = "the path crosses a symbolic gradient of a loop, branch or function"
                 raise Refusal("RT210", message, place_of(node))
@@ -120,8 +128,9 @@ def refuse_higher_order(
                 message = "a higher derivative goes through control flow"
                 raise Refusal("RT209", message, place_of(node))
         met |= crossed & CONTROL_FLOW
-    if flow.call.name == "hessians" and met:
-        raise Refusal("RT209", "the Hessian goes through control flow")
+    if flow.call.name == "hessians" and (met or any("max_pool" in n.label for n in flow.path)):
+        # Through max pooling it is tf.hessians that is wrong, but the numbers would still change.
+        raise Refusal("RT209", "the Hessian goes through control flow or max pooling")
     return met
 
 
@@ -176,6 +185,11 @@ def assumptions(analysis: Analysis, flow: Flow) -> Iterator[Finding]:
     if unseen := flow.first_with(Trait.UNSEEN) or next(made_unseen, None):
         message = f"assumes that `{unseen.label}` makes only ops that a tape records"
         yield Finding("RT103", message, place_of(unseen))
+    for time, place in call.run.unseen_code:
+        if min(source.time for source in flow.sources) < time < call.time:
+            yield Finding(
+                "RT103", "assumes that the code run here computes nothing from the source", place
+            )
     if not may_be_tf1(analysis.project, call.run):
         return
     for source in flow.sources:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections import defaultdict
 
 from migrate.analysis.entries import Analysis
@@ -12,6 +13,7 @@ from migrate.plan import hazards, peek, regions
 from migrate.plan.records import Refusal
 from migrate.plan.tapes import Form, Recording, Tape, Use, hops
 
+_MINDS_ATTRIBUTES = re.compile(r"__(slots|dict|setattr|getstate)__|vars\(self|pickle\.dump")
 _PLAIN = (Entered.DIRECTLY, Entered.INDIRECTLY, Entered.FROM_OUTSIDE)
 
 
@@ -47,7 +49,10 @@ def _find(use: Use) -> tuple[Instance, dict[Frame, list[Step]]] | None:
         holder = candidate.receiver
         if not isinstance(holder, Instance) or not holder_in(call_frame, use.step, holder):
             continue
-        if use.owner and use.owner is not call_frame and use.owner.receiver is holder:
+        if _would_notice(holder):
+            continue
+        is_own_caller = use.owner and use.owner is not call_frame and use.owner.receiver is holder
+        if is_own_caller and all(frame.entered is Entered.DIRECTLY for frame in use.hops):
             return None  # one of its own methods can simply pass the tape down
         frames: dict[Frame, list[Step]] = defaultdict(list)
         for step in use.recorded:
@@ -59,6 +64,14 @@ def _find(use: Use) -> tuple[Instance, dict[Frame, list[Step]]] | None:
         else:
             return holder, frames
     return None
+
+
+def _would_notice(holder: Instance) -> bool:
+    """Whether the object refuses a new attribute, or hands all of them to someone."""
+    lineage = holder.cls.lineage if holder.cls else ()
+    texts = (cls.source.document.source(cls.node) for cls in lineage)
+    is_frozen = any("frozen" in ast.unparse(d) for cls in lineage for d in cls.node.decorator_list)
+    return holder.is_inspected or is_frozen or any(map(_MINDS_ATTRIBUTES.search, texts))
 
 
 def holder_in(frame: Frame, step: Step, holder: Instance) -> str:

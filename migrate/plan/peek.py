@@ -111,11 +111,11 @@ def named(moment: Moment, depth: int = 3) -> Iterator[tuple[str, Value]]:
 
 
 def _members(text: str, value: Value, moment: Moment) -> Iterator[tuple[str, Value]]:
-    if isinstance(value, Instance):
+    if isinstance(value, (Instance, Module)):
         for name in value.scope.slots:
             if name.isidentifier() and not name.startswith("__"):
                 yield f"{text}.{name}", value.scope.get(name, moment.time)
-    elif isinstance(value, Box) and (items := moment.contents(value)).exact and not value.made_in:
+    elif isinstance(value, Box) and (items := moment.contents(value)).exact and not value.lazy:
         keys = [getattr(key, "value", None) for key in items.keys] or range(len(items.values))
         if value.kind is dict or len(items.values) <= 8:
             for key, item in zip(keys, items.values, strict=True):

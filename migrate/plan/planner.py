@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,7 +11,7 @@ from migrate.analysis.entries import Analysis, Site
 from migrate.analysis.project import Source
 from migrate.analysis.trace import GradientCall, Run, Step, Switch
 from migrate.analysis.values import CONTROL_FLOW, Kind, Trait, ancestors
-from migrate.plan import arguments, grouping, hazards, routes, switches, watches
+from migrate.plan import arguments, enclosures, grouping, hazards, routes, switches, watches
 from migrate.plan.blocks import Writer
 from migrate.plan.carrying import Carrier
 from migrate.plan.flow import Flow, follow
@@ -25,6 +26,7 @@ class Planner:
         self.analysis = analysis
         self._flows: dict[GradientCall, Flow] = {}
         self.validity: watches.Validity = {}
+        self.enclosures: dict[Site, dict[ast.AST, enclosures.Enclosure]] = defaultdict(dict)
         self._hopeless: dict[Site, Finding] = {}
         for site in analysis.sites:
             try:
@@ -47,7 +49,9 @@ class Planner:
         if not site.executions:
             raise Refusal("RT217", "no way to reach this call was found")
         for call in site.executions:
-            hazards.refuse(self.analysis, self.flow(call))
+            enclosed = enclosures.find(self.analysis, self.flow(call))
+            hazards.refuse(self.analysis, self.flow(call), enclosed)
+            self.enclosures[site] |= {found.node: found for found in enclosed.values()}
         arguments.refuse(site)
 
     def plan(self, sites: Iterable[Site], assume: bool) -> Plan:
@@ -216,6 +220,22 @@ class _Attempt:
                 self.plan.assume(use.site, Finding("RT101", message))
             self._add_notes(use, gated)
         writer.finish()
+        self._enclose()
+
+    def _enclose(self) -> None:
+        done = set()
+        for site in self.uses:
+            for node, enclosure in self.planner.enclosures[site].items():
+                source = enclosure.step.frame.source
+                try:
+                    self._require_selected(source)
+                except Refusal as refusal:
+                    self.setbacks.refuse([site], refusal)
+                for finding in enclosures.assumptions(enclosure):
+                    self.plan.assume(site, finding)
+                for edit in enclosures.edits(enclosure, self.names) if node not in done else ():
+                    self.plan.add(source, edit)
+                done.add(node)
 
     def _must_gate(self, use: Use, switched: set[Run]) -> bool:
         """Gating matters only while the backward pass may race with an update of a ref variable."""

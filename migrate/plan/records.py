@@ -38,7 +38,7 @@ AS_IT_IS: Wrapping = ("", "")
 
 @dataclass(frozen=True)
 class Block:
-    """A `with` around statements[first:end]. In new lines, a leading tab is one indentation."""
+    """A `with` or a `def` around statements[first:end]. In new lines, a leading tab is one indentation."""
 
     statements: list[ast.stmt]
     first: int
@@ -48,6 +48,7 @@ class Block:
     opening: tuple[str, ...] = ()
     closing: tuple[Code, ...] = ()
     """Lines that end the block, just before statements[end]."""
+    following: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

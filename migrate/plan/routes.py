@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Container
 
+from migrate.analysis import syntax
 from migrate.analysis.entries import Analysis, Site
 from migrate.analysis.trace import Entered, Frame, Place
 from migrate.plan import hazards, holders, regions
@@ -91,6 +92,9 @@ def _lift(uses: list[Use]) -> None:
 def _check(analysis: Analysis, use: Use) -> None:
     if use.form is not Form.KEPT:
         for frame in use.hops:
+            if frame.function and syntax.bindings(frame.function.node).yields:
+                message = "the call is in a generator, and part of the forward pass is outside it"
+                raise Refusal("RT205", message, _earliest(use))
             if wall := _WALLS.get(frame.entered):
                 message = f"the call is in {wall}, and part of the forward pass is outside it"
                 raise Refusal("RT213", message, _earliest(use))

@@ -230,7 +230,9 @@ class _Solver:
         return any(region.first <= top.index < region.end for top in tops)
 
     def _watch_when_made(self, node: Node) -> None:
-        if node.kind is not Kind.VARIABLE or self.use.form is Form.KEPT:
+        # A Keras layer makes its variables under init_scope, where a watch has no effect.
+        is_out_of_reach = node.kind is not Kind.VARIABLE or Trait.WEIGHTS in node.traits
+        if is_out_of_reach or self.use.form is Form.KEPT:
             message = "a source has no name between where it is made and its first use"
             raise Refusal("RT212", message, place_of(node))
         self._require_birth_inside(node, "RT212", "a frozen source variable has no name in time")
@@ -306,7 +308,7 @@ def _is_watchable(node: ast.expr, moment: Moment, is_trusted: bool) -> bool:
     values = peek.look(node, moment)
     if values is None:
         return False
-    if any(isinstance(value, Box) and (value.made_in or value.kind is set) for value in values):
+    if any(isinstance(value, Box) and (value.lazy or value.kind is set) for value in values):
         return False
     return is_trusted or all(
         isinstance(leaf, Node) and leaf.kind is not Kind.OBJECT

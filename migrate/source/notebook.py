@@ -17,6 +17,7 @@ _CELL_MAGIC = re.compile(r"\s*%%(\w+)")
 _MAGICS_THAT_RUN_THE_CELL = {"time", "capture", "prun"}
 _TIMED_STATEMENT = re.compile(r"(\s*)(%time +)(?=\S)")
 _ASSIGNED_MAGIC = re.compile(r"(\s*[\w., ]+=\s*)[%!]")
+_RUNS_A_FILE = re.compile(r"(\s*)%(?:run|load) +\S")
 _MAGIC = re.compile(r"(\s*)(?:[%!?]|[\w.]+\?\??\s*$|(?:pip|conda|cd|ls|cat|mkdir|run) +[^\s=(])")
 _PUNCTUATION = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()
@@ -88,6 +89,9 @@ def _mask(line: str) -> str | None:
     content = line.rstrip("\r\n")
     if match := _TIMED_STATEMENT.match(line):
         return match[1] + "0;".ljust(len(match[2])) + line[match.end() :]
+    if match := _RUNS_A_FILE.match(line):
+        padding = " " * (len(content[match.end(1) :].encode()) - len("exec()"))
+        return f"{match[1]}exec({padding}){line[len(content) :]}"
     if match := _ASSIGNED_MAGIC.match(line) or _MAGIC.match(line):
         return match[1] + "0" * len(content[match.end(1) :].encode()) + line[len(content) :]
     return None

@@ -14,11 +14,9 @@ REFUSED = {
     "defun_on_the_path": {"RT202"},
     "forward_pass_in_generator": {"RT205"},
     "gradient_op_fetched_by_name": {"RT211"},
-    "gradient_override_map": {"RT201"},
-    "imported_graph_def": {"RT203"},
+    "imported_graph_def": {"RT111"},
     "loop_with_back_prop_off": {"RT206"},
     "ops_under_init_scope": {"RT202"},
-    "outer_call_over_call_that_must_stay": {"RT201"},
     "outer_call_over_loop_gradient_that_stays": {"RT210", "RT216"},
     "ref_variable_read_after_update": {"RT105"},
     "stop_gradients_on_one_split_output": {"RT214"},
@@ -65,3 +63,11 @@ def test_is_equivalent_by_the_python_api(case, migrated):
     old, new, _ = migrated(files_of(case))
     legacy, taped = (runpy.run_path(str(folder / "main.py"))["run"] for folder in (old, new))
     assert_equivalent(legacy, taped, modes=("graph", "function"))
+
+
+def test_an_imported_graph_is_enclosed_with_unsafe(migrated, runner, tf1_runner):
+    case = ROOT / "corpus/cases/traps/imported_graph_def.py"
+    old, new, result = migrated(files_of(case), "--unsafe")
+    assert result.status == 0
+    runner.assert_same(old, new)
+    tf1_runner.assert_same(old, new)

@@ -1,4 +1,4 @@
-"""Files as people save them, files that cannot be read, and writing that lands whole or not at all."""
+"""Files as people save them, files that cannot be read, and writing that lands whole."""
 
 import errno
 import json
@@ -132,7 +132,8 @@ def test_a_notebook_is_one_program(indent, migrated, runner):
         "w = tf.Variable(2.0)\nh = tf.sin(w)",
         "%%bash\nls | wc",
         "%%time\n!ls\nloss = h * w  # é\n",
-        "g = tf.gradients(loss, [w])\nsess = tf.Session()\nsess.run(w.initializer)\nprint(sess.run(g))",
+        "g = tf.gradients(loss, [w])\nsess = tf.Session()\n"
+        "sess.run(w.initializer)\nprint(sess.run(g))",
     ]
     saved = json.dumps(notebook(*cells), indent=indent, ensure_ascii=False)
     old, new, result = migrated({"a.ipynb": saved.encode()})
