@@ -10,6 +10,7 @@ from equivalence.probe.recording import Call
 LEFTOVER_INDEX = "a leftover [0]: tf.gradients returned a list, but the tape returns the tensor"
 USE = "the result itself matches, but the code that uses it has changed"
 _LOST_PATH = "ops between a source and the target ran outside the tape, or before the watch"
+TAPE_DIFFERS = f"{_LOST_PATH}; or the path has a gradient_override_map"
 
 
 def name_result(call: Call, number: int) -> str:

@@ -36,6 +36,9 @@ class Finding:
     """Built in a loop or function whose result can never be seen."""
     upstream: frozenset[CallKey] | None = None
     """The calls that this one differentiates through. None where that is not known."""
+    against_twin: Comparison | None = None
+    changed_constants: frozenset[int] | None = None
+    """None unless the two graphs are known to hold the same ops around this call."""
 
 
 def compare_recordings(original: Path, new: Path, failure: str) -> list[Finding]:
@@ -83,9 +86,39 @@ class _Pair:
             finding = self._compare_results(finding, partner)
             if finding.outcome in (Outcome.MATCH, Outcome.VACUOUS):
                 finding = self._compare_use(finding, partner, failure)
+            if finding.outcome is Outcome.MISMATCH:
+                finding = self._discount_misalignment(finding, partner)
+            finding = self._with_twin(finding, partner)
         if failure and finding.outcome is not Outcome.MISMATCH:
             return replace(finding, outcome=Outcome.NEW_FAILS, detail=failure)
         return finding
+
+    def _discount_misalignment(self, finding: Finding, partner: Call) -> Finding:
+        """A difference shows nothing if like may not have been compared with like."""
+        old, new = (_sizes_beside(finding.call, side) for side in (self.old, self.new))
+        if finding.call.direct and len(old) != len(new) and sum(old) == sum(new):
+            detail = "the new version merges or splits this function's calls, so they do not pair"
+            return replace(
+                finding, outcome=Outcome.NOT_REACHED, detail=detail, cause="", worst=None
+            )
+        moved = self.new.notes[partner.id].get("reordered")
+        if moved and finding.evaluations and finding.cause != causes.LEFTOVER_INDEX:
+            cause = f"{moved} is created in another order; give it a name in both versions"
+            return replace(finding, outcome=Outcome.NOISY, cause=cause)
+        return finding
+
+    def _with_twin(self, finding: Finding, partner: Call) -> Finding:
+        old_notes, new_notes = self.old.notes[finding.call.id], self.new.notes[partner.id]
+        old, new = old_notes.get("structure"), new_notes.get("structure")
+        if not old or not new or old["ops"] != new["ops"]:
+            return finding
+        constants = enumerate(zip(old["constants"], new["constants"], strict=True))
+        changed = frozenset(number for number, (a, b) in constants if a != b)
+        twin = new_notes.get("against twin")
+        indexed = causes.has_leftover_index(finding.call, partner, old_notes, new_notes)
+        if indexed or old_notes.get("used") != new_notes.get("used"):
+            twin = None  # what Python does with the result does not show in the graph
+        return replace(finding, changed_constants=changed, against_twin=twin and Comparison(**twin))
 
     def _compare_results(self, finding: Finding, partner: Call) -> Finding:
         call = finding.call
@@ -130,16 +163,21 @@ class _Pair:
         if worst is None:
             detail = "both versions give only None, zeros or NaN"
             return replace(finding, outcome=Outcome.VACUOUS, detail=detail)
-        return replace(finding, outcome=Outcome.MATCH, detail=self._reservations(call))
+        return replace(finding, outcome=Outcome.MATCH, detail=self._reservations(call, new_notes))
 
-    def _reservations(self, call: Call) -> str:
+    def _reservations(self, call: Call, new_notes: dict[str, Any]) -> str:
         notes, remarks = self.old.notes[call.id], []
         if "made up" in notes:
             remarks.append("on made-up values for inputs that the command never supplied")
-        if call.id not in self._followed and (
-            call.id in self._unfollowed or "effects problem" in notes
-        ):
+        if "other feed" in new_notes:
+            remarks.append(
+                f"on the original's feed; the new version's {new_notes['other feed']} differs"
+            )
+        unfollowed = call.id in self._unfollowed or "effects problem" in notes
+        if unfollowed and call.id not in self._followed:
             remarks.append("what the program computes from the result could not be compared")
+        elif "used" not in notes and call.direct:
+            remarks.append("the command never ran it, so only the result itself was compared")
         return "; ".join(remarks)
 
     def _compare(self, expected: Evaluation, actual: Evaluation) -> list[Comparison]:
@@ -189,8 +227,13 @@ class _Pair:
                     yield fetch["calls"], f"{fetch['name']}, computed from the result: {problem}"
             for update in expected.updates:
                 candidates = [new for new in actual.updates if new["name"] == update["name"]]
-                if problem := self._closest(update, candidates):
-                    yield update["calls"], f"the change to the variable {update['name']}: {problem}"
+                problem = self._closest(update, candidates)
+                if problem and (candidates or self._is_lost(update, actual.updates)):
+                    yield update["calls"], f"the update of the variable {update['name']}: {problem}"
+
+    def _is_lost(self, update: dict[str, Any], others: list[dict[str, Any]]) -> bool:
+        """A port may rename a variable, and need not touch one that did not change."""
+        return bool(self.old.load(update["value"]).any() and self._closest(update, others))
 
     def _closest(self, expected: dict[str, Any], candidates: list[dict[str, Any]]) -> str:
         """Empty if any candidate agrees."""
@@ -198,6 +241,13 @@ class _Pair:
         found = (compare(old, self.new.load(new["value"]), expected["slack"]) for new in candidates)
         missing = Comparison("missing in the new version")
         return min(found, key=lambda c: (bool(c.problem), c.severity), default=missing).problem
+
+
+def _sizes_beside(call: Call, recording: Recording) -> list[int]:
+    """The number of sources of each call that the same function makes."""
+    home = call.path, call.function
+    calls = recording.calls.values()
+    return [len(c.sources) for c in calls if c.direct and (c.path, c.function) == home]
 
 
 def _in_order_of(call: Call, partner: Call, evaluation: Evaluation) -> Evaluation:
@@ -219,7 +269,7 @@ def _excuse(found: Comparison, new: Evaluation, number: int, targets: list[Compa
     if found.error is None:
         return ""
     if found.error <= new.noise[number]:
-        return "rounding alone can move it that much"
+        return "rounding, or a random op that cannot be replayed, moves it that much"
     if new.adrift and any(target.error for target in targets):
         return (
             "the runs had drifted apart over unchecked steps; a larger --steps keeps them together"

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from equivalence import noise
 from equivalence.attribution import attribute
 from equivalence.findings import compare_recordings
 from equivalence.launch import is_interpreter
@@ -60,6 +61,7 @@ def emit(
     bench: Workbench,
     recording: Path,
     verification: Verification,
+    unstable: Sequence[noise.Instability],
     root: Path,
     command: Sequence[str],
 ) -> str:
@@ -83,6 +85,7 @@ def emit(
         "sites": [
             asdict(site) for site in sorted(verdict.site for verdict in verification.verdicts)
         ],
+        "unstable": list(map(asdict, unstable)),
         "proved": [str(site) for site in sorted(verification.proved)],
     }
     try:
@@ -117,7 +120,9 @@ def assert_matches_recording(data: Path) -> None:
         bench.seed, bench.deterministic = manifest["seed"], manifest["deterministic"]
         ending = bench.replay(Side("the project", Tree(root), python), data.resolve())
         findings = compare_recordings(data, ending.recording, ending.failure)
-    verification = attribute(findings, [SiteRef(**site) for site in manifest["sites"]])
+    sites = [SiteRef(**site) for site in manifest["sites"]]
+    unstable = [noise.Instability(**entry) for entry in manifest["unstable"]]
+    verification = attribute(noise.settle(findings, unstable), sites)
     if not set(manifest["proved"]) <= set(map(str, verification.proved)):
         notes = (ending.output,) if ending.failure else ()
         raise AssertionError(render(replace(verification, notes=notes)))

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from equivalence import reference
+from equivalence import noise, reference
 from equivalence.attribution import attribute
-from equivalence.findings import Finding, compare_recordings
+from equivalence.findings import compare_recordings
 from equivalence.launch import Ending
 from equivalence.options import HarnessError, RunOptions
 from equivalence.scratch import Tree
@@ -29,6 +29,7 @@ class _Trial:
     first: Ending
     second: Ending | None
     verification: Verification
+    unstable: Sequence[noise.Instability] = ()
 
     @property
     def both_ran(self) -> bool:
@@ -68,7 +69,7 @@ def verify(
             )
         if options.emit_tests is not None:
             note = reference.emit(
-                bench, trial.first.recording, verification, new_tree.root, command
+                bench, trial.first.recording, verification, trial.unstable, new_tree.root, command
             )
             verification = _noting(verification, note)
     return verification
@@ -93,11 +94,14 @@ def _try(bench: Workbench, before: Side, after: Side, sites: Sequence[SiteRef]) 
         note = f"An op has no deterministic kernel, so determinism was turned off ({last.failure})."
         return replace(trial, verification=_noting(trial.verification, note))
     if second is None:
-        return _original_fails(before, first, sites)
+        return _Trial(first, None, _all_failed(Outcome.ORIGINAL_FAILS, before, first, sites))
     findings = compare_recordings(first.recording, second.recording, second.failure)
-    if any(_could_be_noise(finding) for finding in findings):
-        findings = _discount_noise(findings, first, bench.replay(before, first.recording))
-    verification = attribute(findings, sites)
+    unstable = []
+    if any(map(noise.could_be_noise, findings)):
+        again = bench.replay(before, first.recording)
+        repeated = compare_recordings(first.recording, again.recording, again.failure)
+        unstable = noise.instabilities(repeated)
+    verification = attribute(noise.settle(findings, unstable), sites)
     if second.failure:
         verification = _noting(verification, _failure_note(after, second))
     if first.stopped:
@@ -106,36 +110,14 @@ def _try(bench: Workbench, before: Side, after: Side, sites: Sequence[SiteRef]) 
         )
     if not first.runtime:
         verification = _noting(verification, "The command never imported TensorFlow.")
-    return _Trial(first, second, verification)
+    return _Trial(first, second, verification, unstable)
 
 
-def _original_fails(side: Side, ending: Ending, sites: Sequence[SiteRef]) -> _Trial:
-    verdicts = tuple(Verdict(s, Outcome.ORIGINAL_FAILS, ending.failure) for s in sorted(sites))
-    return _Trial(ending, None, Verification(verdicts, notes=(_failure_note(side, ending),)))
-
-
-def _could_be_noise(finding: Finding) -> bool:
-    return finding.outcome is Outcome.MISMATCH and finding.evaluations > 0
-
-
-def _discount_noise(findings: list[Finding], first: Ending, again: Ending) -> list[Finding]:
-    """A mismatch means nothing where a replay of the original into itself fails as well."""
-    unstable = {
-        finding.key: finding.detail
-        for finding in compare_recordings(first.recording, again.recording, again.failure)
-        if finding.outcome is Outcome.MISMATCH
-    }
-    return [
-        replace(
-            finding,
-            outcome=Outcome.NOISY,
-            detail=f"the original differs from itself: {unstable[finding.key]}",
-            cause="a constant or an op that changes from run to run and cannot be replayed",
-        )
-        if _could_be_noise(finding) and finding.key in unstable
-        else finding
-        for finding in findings
-    ]
+def _all_failed(
+    outcome: Outcome, side: Side, ending: Ending, sites: Sequence[SiteRef]
+) -> Verification:
+    verdicts = tuple(Verdict(site, outcome, ending.failure) for site in sorted(sites))
+    return Verification(verdicts, notes=(_failure_note(side, ending),))
 
 
 def _failure_note(side: Side, ending: Ending) -> str:
@@ -151,7 +133,8 @@ def _try_across_versions(
     new_on_old = Side("the new version on the old interpreter", after.tree, before.python)
     upgrade = _try(bench, before, old_on_new, [replace(site, migrated=False) for site in sites])
     if upgrade.second is None:
-        return _original_fails(before, upgrade.first, sites)
+        failed = _all_failed(Outcome.ORIGINAL_FAILS, before, upgrade.first, sites)
+        return replace(upgrade, verification=failed)
     if upgrade.both_ran:
         rewrite = _try(bench, old_on_new, after, sites)
     else:
@@ -164,6 +147,9 @@ def _try_across_versions(
             )
             return replace(trial, verification=_noting(trial.verification, note))
         upgrade = _try(bench, new_on_old, after, [])
+        if upgrade.second is not None and upgrade.second.failure:
+            failed = _all_failed(Outcome.NEW_FAILS, after, upgrade.second, sites)
+            return replace(upgrade, verification=failed)
     crossing = (*upgrade.verification.verdicts, *upgrade.verification.weight_gradients)
     target = upgrade.second.runtime if upgrade.second else ""
     verification = _noting(

@@ -1,4 +1,4 @@
-"""Wall time of a whole verify, as a ratio to one plain run of the same steps.
+"""Time of a whole verify, as a ratio to one plain run of the same steps.
 
     python corpus/benchmarks/verify_overhead.py [--python INTERPRETER] [--repeats N]
 
@@ -8,12 +8,15 @@ Plain runs and verifies alternate, so that a busy machine slows both alike.
 from __future__ import annotations
 
 import argparse
-import statistics
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from equivalence.options import RunOptions
 from equivalence.summary import render
@@ -57,20 +60,26 @@ u_xx = tape.gradient(u_x, x)"""
 SIZES = [(64, 256), (256, 2048), (512, 8192)]
 
 
-def measure(root: Path, command: list[str], repeats: int) -> tuple[float, float]:
-    """The median seconds of a plain run, and the median ratio."""
+def clocks() -> NDArray[np.float64]:
+    """Wall seconds, and CPU seconds of this process and its ended children."""
+    return np.array([time.perf_counter(), sum(os.times()[:4])])
+
+
+def measure(root: Path, command: list[str], repeats: int) -> tuple[float, float, float]:
+    """Medians: the seconds of a plain run, and the ratios in wall time and in CPU time."""
     port = {"train.py": PROGRAM.format(derivatives=TAPE).encode()}
     plain, ratios = [], []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clocks()
         subprocess.run(command, cwd=root, check=True, capture_output=True)
-        middle = time.perf_counter()
+        middle = clocks()
         verification = verify(root, port, command, RunOptions(), [])
         plain.append(middle - start)
-        ratios.append((time.perf_counter() - middle) / plain[-1])
+        ratios.append((clocks() - middle) / plain[-1])
         if not verification.ok:
             sys.exit(render(verification))
-    return statistics.median(plain), statistics.median(ratios)
+    wall, cpu = np.median(ratios, axis=0)
+    return np.median(plain, axis=0)[0], wall, cpu
 
 
 def main() -> None:
@@ -84,8 +93,11 @@ def main() -> None:
         python = str(Path(arguments.python).absolute())
         for width, batch in SIZES:
             command = [python, "train.py", *map(str, (width, batch, RunOptions().steps))]
-            seconds, ratio = measure(root, command, arguments.repeats)
-            print(f"width {width:3}, batch {batch:4}: plain {seconds:4.1f} s, verify {ratio:.2f}x")
+            seconds, wall, cpu = measure(root, command, arguments.repeats)
+            print(
+                f"width {width:3}, batch {batch:4}: plain {seconds:4.1f} s, "
+                f"verify {wall:.2f}x in wall time, {cpu:.2f}x in CPU time"
+            )
 
 
 if __name__ == "__main__":

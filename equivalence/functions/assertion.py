@@ -84,21 +84,27 @@ class _Case:
     modes: list[str]
     finite_differences: bool | None
     evidence: Evidence = field(default_factory=Evidence)
+    _nest: list[Any] = field(default_factory=list)
 
     def check(self, given: Sequence[Any]) -> None:
         __tracebackhide__ = True
-        inputs = [_as_array(value) for value in given]
-        expected = in_graph(self.legacy_fn, inputs, self.device)
+        self._nest = [_as_array(value) for value in given]
+        inputs = [np.asarray(x) if _is_tensor(x) else x for x in tf.nest.flatten(self._nest)]
+        expected = self._run_legacy(inputs)
         for mode in self.modes:
             try:
-                actual = MODES[mode](self.tape_fn, inputs, self.device)
+                actual = MODES[mode](self._flat(self.tape_fn), inputs, self.device)
             except Exception as error:
                 raise AssertionError(f"in {mode} mode, tape_fn fails: {describe(error)}") from error
+            finally:
+                expected.restore()
             self._compare(mode, expected, actual, inputs)
             self.evidence.devices[mode] = actual.device
         self.evidence.examples += any(compare(leaf, leaf).informative for leaf in expected.leaves)
         if self.finite_differences is not False:
-            ruling = differences.judge(self.legacy_fn, inputs, bool(self.finite_differences))
+            ruling = differences.judge(
+                self._flat(self.legacy_fn), inputs, bool(self.finite_differences)
+            )
             if ruling.disagreements:
                 raise AssertionError(
                     f"the two functions agree, but not with the true derivative: "
@@ -106,6 +112,20 @@ class _Case:
                 )
             self.evidence.finite_differences += ruling.agreed
             self.evidence.skipped.update(ruling.skipped)
+
+    def _flat(self, function: Function) -> Function:
+        """The function, taking the leaves of its arguments."""
+        nest = self._nest
+
+        def call(*leaves: Any) -> Any:
+            return function(*tf.nest.pack_sequence_as(nest, leaves))
+
+        return call
+
+    def _run_legacy(self, inputs: list[Any]) -> Result:
+        result = in_graph(self._flat(self.legacy_fn), inputs, self.device)
+        result.restore()
+        return result
 
     def _compare(self, mode: str, expected: Result, actual: Result, inputs: list[Any]) -> None:
         __tracebackhide__ = True
@@ -118,7 +138,7 @@ class _Case:
         if not any(compare(*pair).problem for pair in pairs):
             return
         moved = [jiggle(value) if isinstance(value, np.ndarray) else value for value in inputs]
-        noise = measured_noise(expected.leaves, in_graph(self.legacy_fn, moved, self.device).leaves)
+        noise = measured_noise(expected.leaves, self._run_legacy(moved).leaves)
         slack = slack_for(expected.leaves, noise)
         failures: list[tuple[bool, int, Comparison]] = []
         for number, pair in enumerate(pairs):
@@ -139,7 +159,7 @@ class _Case:
         opinions = []
         if self.finite_differences is not False:
             for name, function in (("legacy_fn", self.legacy_fn), ("tape_fn", self.tape_fn)):
-                ruling = differences.judge(function, inputs, insist=False)
+                ruling = differences.judge(self._flat(function), inputs, insist=False)
                 if ruling.disagreements or ruling.agreed:
                     verb = "contradict" if ruling.disagreements else "confirm"
                     opinions.append(f"\nFinite differences {verb} the gradient calls of {name}.")
@@ -182,10 +202,13 @@ def _is_strategy(value: Any) -> bool:
     return strategies is not None and isinstance(value, strategies.SearchStrategy)
 
 
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, np.ndarray | np.generic | tf.Tensor)
+
+
 def _as_array(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic | tf.Tensor):
-        return np.asarray(value)
-    if isinstance(value, float | list):
+    """Python's floats and lists of numbers. A list that holds arrays stays a list."""
+    if isinstance(value, float | list) and not any(map(_is_tensor, tf.nest.flatten(value))):
         array = np.asarray(value)
         return array.astype(np.float32) if array.dtype.kind == "f" else array
     return value

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,6 +32,12 @@ class Result:
     """The function's nest, with a placeholder for each leaf."""
     leaves: list[Value]
     device: str
+    closed_over: Sequence[tuple[Any, Array]] = ()
+    """Variables that the function did not create, with their values before it ran."""
+
+    def restore(self) -> None:
+        for variable, value in self.closed_over:
+            variable.assign(value)
 
 
 @contextlib.contextmanager
@@ -100,6 +106,7 @@ def in_function(
     function: Function, inputs: Sequence[Any], device: str, xla: bool = False
 ) -> Result:
     made: list[Any] = []
+    closed_over: list[tuple[Any, Array]] = []
 
     def traced(*arguments: Any) -> Any:
         # tf.function traces a second time, and then forbids new variables.
@@ -114,7 +121,13 @@ def in_function(
         with same_draws(), tf.variable_creator_scope(reuse):
             return tf.autograph.to_graph(_call)(function, arguments)
 
-    return eagerly(tf.function(traced, autograph=False, jit_compile=xla), inputs, device)
+    def run(*arguments: Any) -> Any:
+        compiled = tf.function(traced, autograph=False, jit_compile=xla)
+        used = compiled.get_concrete_function(*arguments).variables
+        closed_over.extend((v, v.numpy()) for v in used if all(v is not own for own in made))
+        return compiled(*arguments)
+
+    return replace(eagerly(run, inputs, device), closed_over=closed_over)
 
 
 def in_xla(function: Function, inputs: Sequence[Any], device: str) -> Result:

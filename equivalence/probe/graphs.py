@@ -7,11 +7,13 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Callable, Iterable, Iterator, TypeVar
 
+import tensorflow as tf
 from tensorflow.python.ops import control_flow_util
 
+from .interception import Request
 from .recording import Call
 from .taps import tap_name
-from .tensors import all_parts, parts
+from .tensors import all_parts, parts, tensors_in
 
 T = TypeVar("T")
 
@@ -31,13 +33,19 @@ class GraphCall:
     graph: Any
     results: list[Any]
     """Empty if the call is tapped: a loop, branch or function holds it."""
-    arguments: list[Any]
-    nested: list[GraphCall]
-    """Calls that custom gradient functions made during this one."""
-    build_twin: Callable[[], list[Any]] | None
+    request: Request
     uses: int = 0
     evaluated: bool = False
     signatures: set[Any] = field(default_factory=set)
+    consequences: dict[str, None] = field(default_factory=dict)
+    """The fetches and updates that checked runs computed from the results, in order."""
+
+    def __post_init__(self) -> None:
+        # Copied now, because the program may go on to change the lists that it passed.
+        self.targets = tf.nest.flatten(self.request.targets)
+        self.sources = tf.nest.flatten(self.request.sources)
+        self.weights = tf.nest.flatten(self.request.weights) if self.call.weighted else None
+        self.arguments = tensors_in([self.targets, self.weights]) if self.results else []
 
 
 def node_of(name: str) -> str:
@@ -104,6 +112,24 @@ class GraphIndex:
     def is_update(self, name: str) -> bool:
         return bool(_UPDATE.match(self.nodes[name].op)) and self.updated(name) is not None
 
+    def writers(self, within: set[str]) -> dict[str, set[str]]:
+        """The ops outside all loops and branches that make updates, and the variables at stake."""
+        found: dict[str, set[str]] = defaultdict(set)
+        for name in sorted(within):
+            variables = {str(self.updated(name))} if self.is_update(name) else set()
+            _, *body = self.with_bodies(self.nodes[name])
+            if any(_UPDATE.match(inner.op) for inner in body):
+                inputs = map(node_of, self.inputs[name])
+                variables = {node for node in inputs if self.nodes[node].op in VARIABLES}
+            for root in within.intersection(self._outermost([name]) if variables else ()):
+                found[root] |= variables
+        return found
+
+    def _outermost(self, names: list[str]) -> list[str]:
+        """The first ops outside all loops and branches that wait for these."""
+        reached = reach(names, lambda n: [] if self.is_top_level(n) else self.consumers[n])
+        return sorted(filter(self.is_top_level, reached))
+
     def updated(self, name: str) -> str | None:
         """The variable that an op takes first, followed into loops and branches."""
         while self.inputs[name]:
@@ -146,7 +172,8 @@ class GraphIndex:
         return nodes, sorted(calls, key=lambda call: call.call.id)
 
     def behind(self, call: GraphCall) -> list[str]:
-        inner = [root for nested in call.nested for root in self._roots.get(nested, [])]
+        nested = call.request.nested if call.results else []
+        inner = [root for other in nested for root in self._roots.get(other, [])]
         return [tensor.name for tensor in call.arguments] + inner
 
     def downstream(self, starts: Iterable[str], within: set[str]) -> set[str]:
@@ -186,7 +213,5 @@ class GraphIndex:
         def holds_tap(node: Any) -> bool:
             return any(marker in inner.name for inner in self.with_bodies(node))
 
-        # The first ops outside all loops and branches that wait for the tap.
         holders = [name for name, node in self.nodes.items() if holds_tap(node)]
-        reached = reach(holders, lambda n: [] if self.is_top_level(n) else self.consumers[n])
-        return [f"^{name}" for name in sorted(reached) if self.is_top_level(name)]
+        return [f"^{name}" for name in self._outermost(holders)]

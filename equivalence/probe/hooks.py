@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 from typing import Any, Callable
 
 import numpy as np
@@ -32,10 +33,15 @@ def install(settings: Settings) -> None:
     patches.wrap(BaseSession, "make_callable", hooks.make_callable)
     patches.wrap(BaseSession, "_make_callable_from_options", hooks.callable_from_options)
     patches.wrap(BaseSession, "close", hooks.close)
+    patches.wrap(tf.Graph, "_create_op_internal", hooks.create_op)
     patches.wrap(def_function.Function, "__call__", hooks.call_function)
-    atexit.register(observer.finish)
+    atexit.register(observer.at_exit)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=observer.reset)
+
+
+def _feed_key(tensor: Any) -> Any:
+    return tensor if tf.__version__.startswith("1.") else tensor.ref()
 
 
 class _RunHooks:
@@ -60,12 +66,18 @@ class _RunHooks:
         observer = self._observer
         values: dict[str, Any] = {}
 
-        def execute(extra: list[str]) -> dict[str, Any]:
+        def execute(extra: list[str], known: dict[str, Any]) -> dict[str, Any]:
+            find = session.graph.get_tensor_by_name
             wanted = {tensor.name: tensor for tensor in fetches}
-            wanted.update((name, session.graph.get_tensor_by_name(name)) for name in extra)
-            with observer.busy(False):
-                found = original(session, None, targets, list(wanted.values()), feeds, *rest)
-            values.update(zip(wanted, found))
+            wanted.update((name, find(name)) for name in extra)
+            for name in set(wanted) & set(known):
+                values[name] = np.array(known[name])[()]
+                del wanted[name]
+            given = {**feeds, **{_feed_key(find(name)): value for name, value in known.items()}}
+            if wanted or targets or not known:
+                with observer.busy(False):
+                    found = original(session, None, targets, list(wanted.values()), given, *rest)
+                values.update(zip(wanted, found))
             return {name: np.array(values[name]) for name in extra}
 
         observer.tick()
@@ -111,6 +123,14 @@ class _RunHooks:
             with self._observer.busy():
                 self._observer.sessions.close(session)
         return original(session)
+
+    def create_op(self, original: Callable[..., Any], graph: Any, *args: Any, **kwargs: Any) -> Any:
+        """op.traceback will not do: TensorFlow 2 crashes on one whose code has been freed."""
+        op, observer = original(graph, *args, **kwargs), self._observer
+        if not graph.building_function and not observer.is_busy:
+            maker = observer.journal.project.assignment(sys._getframe())
+            observer.sessions.makers.setdefault(graph, {})[op.name] = maker
+        return op
 
     def call_function(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         name = getattr(args[0].python_function, "__name__", "a function")

@@ -13,7 +13,6 @@ from typing import Any, Callable
 import numpy as np
 import tensorflow as tf
 
-
 Report = Callable[[int], None]
 
 

@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable, Iterable, Iterator, Sequence
 
-from .origins import Origin
+from .origins import Origin, Project
 from .pairing import CallPairing, reordered
 from .recording import Call, Evaluation, Note, Recording, Writer, process_directory
 from .settings import COMPLETE, STOPPED, Settings
@@ -26,6 +26,7 @@ PATIENCE_WITH_SITES_LEFT_SECONDS = 20.0
 class Journal:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.project = Project(settings.root)
         self.replaying = settings.reference is not None
         self.lock = threading.RLock()
         self.calls: list[Call] = []
@@ -53,9 +54,10 @@ class Journal:
         """Waits for the original to end. Until then the two runs start up side by side."""
         if self._reference is None:
             directory = Path(self.settings.reference or "")
-            while not (directory / COMPLETE).exists():
+            own = process_directory(directory, self.writer.number)
+            while not (directory / COMPLETE).exists() and not (own / COMPLETE).exists():
                 time.sleep(0.01)
-            self._reference = Recording(process_directory(directory, self.writer.number))
+            self._reference = Recording(own)
             self._pairing = CallPairing(self._reference.calls.values())
             for call, evaluations in self._reference.evaluations.items():
                 self._owed.update((call, *key) for key in evaluations if key[0])
@@ -64,7 +66,9 @@ class Journal:
         return self._reference
 
     def add_call(self, origin: Origin, **facts: Any) -> Call:
-        place = {key: value for key, value in vars(origin).items() if key != "stack"}
+        place = {
+            key: value for key, value in vars(origin).items() if key not in ("stack", "positions")
+        }
         with self.lock:
             call = Call(id=len(self.calls), **place, **facts)
             if origin.stack not in self._evaluated:
@@ -117,6 +121,14 @@ class Journal:
         results = list(map(self.reference.load, evaluation.results))
         return reordered(results, partner.sources, call.sources)
 
+    def has_targets(self, call: Call, number: int, targets: list[Value]) -> bool:
+        """Whether the original had exactly these at this evaluation."""
+        partner = self.partner(call)
+        if partner is None:
+            return True
+        stored = self.reference.evaluations[partner.id][number, 0].targets
+        return bool(stored == [self.writer.store(target) for target in targets])
+
     def add_evaluation(
         self,
         call: Call,
@@ -167,6 +179,13 @@ class Journal:
             self._ticks - self._last_news_tick > self.settings.steps
             and time.monotonic() - self._last_news_time > patience
         )
+
+    def mark_complete(self) -> None:
+        """Lets the replay begin while TensorFlow is still shutting down."""
+        if self._writer is not None:
+            (
+                process_directory(Path(self.settings.recording), self._writer.number) / COMPLETE
+            ).touch()
 
     def mark_stopped(self) -> None:
         self.settings.mark(STOPPED, str(self._ticks))

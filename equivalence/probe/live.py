@@ -36,6 +36,9 @@ class _Execution:
     call: Call
     number: int
     results: list[Value]
+    graph: Any
+    drifted: bool
+    """Unchecked steps have left the two runs in different states."""
 
 
 class LiveCalls:
@@ -54,20 +57,24 @@ class LiveCalls:
 
     def call_at(self, origin: Origin, part: int, facts: dict[str, Any]) -> Call:
         """All executions of one place count as one call, however often it was traced."""
+        journal = self._journal
+        if journal.replaying and origin.direct:  # a port may share one helper among its sites
+            homes = {(old.path, old.function) for old in journal.reference.calls.values()}
+            origin = journal.project.seen_from(origin, homes)
         place = (origin.path, origin.line, origin.position, part)
         if place not in self._by_place:
-            self._by_place[place] = self._journal.add_call(origin, **facts)
+            self._by_place[place] = journal.add_call(origin, **facts)
         return self._by_place[place]
 
     def watch(self, call: Call, origin: Origin, request: Request, results: list[Any]) -> list[Any]:
         targets = tensors_in(request.targets)
         # Each trace, and each chain of eager callers, may hold a fault of its own.
         budget: Any = (call.id, origin.stack)
+        graph = tf.compat.v1.get_default_graph()
         if tf.executing_eagerly():
             if self._executed[call.id] == 0 and all_parts(results):
                 self._journal.note(call, "device", short_name(all_parts(results)[0].device))
         else:
-            graph = tf.compat.v1.get_default_graph()
             if control_flow_util.GraphOrParentsInXlaContext(graph):
                 self._journal.note(call, "blind", "it is compiled by XLA, which hides its values")
                 return results
@@ -81,7 +88,7 @@ class LiveCalls:
         def listen(values: list[Value], forward: list[Value], _: bool) -> list[Value] | None:
             with self._journal.lock, self._journal.shielding([call]):
                 self._tick()
-                return self._record(call, budget, values, forward)
+                return self._record(call, budget, graph, values, forward)
             return None
 
         return tap(call.id, results, targets, listen)
@@ -100,7 +107,7 @@ class LiveCalls:
         self._journal.note(call, "upstream", None if known is None else sorted(known))
 
     def _record(
-        self, call: Call, budget: Any, results: list[Value], targets: list[Value]
+        self, call: Call, budget: Any, graph: Any, results: list[Value], targets: list[Value]
     ) -> list[Value] | None:
         journal = self._journal
         self._executed[call.id] += 1
@@ -119,7 +126,8 @@ class LiveCalls:
             call, (number, 0), results, slack, noise, targets, self._unrecorded > 0
         )
         if self._in_function.locked():
-            self._during_function.append(_Execution(call, number, results))
+            drifted = self._unrecorded > 0 and not journal.has_targets(call, number, targets)
+            self._during_function.append(_Execution(call, number, results, graph, drifted))
         return wanted
 
     def run_function(self, name: str, run: Callable[[], Any]) -> Any:
@@ -127,7 +135,7 @@ class LiveCalls:
         if not tf.executing_eagerly() or not self._in_function.acquire(blocking=False):
             return run()
         try:
-            self._during_function = []
+            self._during_function, unrecorded = [], self._unrecorded
             returned = run()
             executions = self._during_function
         finally:
@@ -137,7 +145,11 @@ class LiveCalls:
             if executions:
                 outputs = [tensor for tensor in tensors_in(returned) if is_numeric(tensor)]
                 self._follow_results(executions, outputs)
-                if not self._unrecorded:  # otherwise rounding has had time to build up
+                # Over evaluations that go unrecorded, rounding has time to build up.
+                if not self._journal.replaying and self._unrecorded > unrecorded:
+                    for done in executions:
+                        self._journal.note(done.call, "effects problem", "too many evaluations")
+                elif not any(done.drifted for done in executions):
                     self._record_outputs(name, executions, outputs)
         return returned
 
@@ -157,8 +169,22 @@ class LiveCalls:
                 journal.effect(f"output {number} of {name}", np.asarray(output), calls)
                 for number, output in enumerate(outputs)
             ]
+            variables = (
+                self._variables(executions) if journal.replaying or not self._unrecorded else []
+            )
+            updates = [journal.effect(v.name, np.asarray(v.numpy()), calls) for v in variables]
             step = f"{name} {originals[0].id} {executions[0].number}"
-            journal.writer.write(Effects(step, entries, []))
+            journal.writer.write(Effects(step, entries, updates))
+
+    def _variables(self, executions: list[_Execution]) -> list[Any]:
+        """Those that the function which just ran may have updated."""
+        found: dict[int, Any] = {}
+        for done in executions:
+            graph = done.graph
+            while graph.building_function:
+                found.update((id(v), v) for v in graph.variables if v.dtype.is_floating)
+                graph = graph.outer_graph
+        return list(found.values())
 
     def _read_placement(self) -> None:
         """After a tf.function has run, learn where the ops that it just traced were placed."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import sys
 import threading
@@ -18,7 +17,6 @@ from .indexing import IndexWatcher
 from .interception import Interceptor, Patches, Request
 from .journal import Journal
 from .live import LiveCalls
-from .origins import Project
 from .recording import Call
 from .sessions import SessionCalls
 from .settings import Settings
@@ -32,7 +30,6 @@ if TYPE_CHECKING:
 class Observer:
     def __init__(self, settings: Settings, patches: Patches) -> None:
         self._settings = settings
-        self._project = Project(settings.root)
         self._thread = threading.local()
         self._interceptor = Interceptor(self._on_call, patches)
         self.indexing = IndexWatcher()
@@ -73,10 +70,14 @@ class Observer:
                 self.journal.partner(call)
             self.sessions.finish()
 
+    def at_exit(self) -> None:
+        self.finish()
+        self.journal.mark_complete()
+
     def _on_call(self, request: Request, result: Any, caller: FrameType) -> Any:
         if self.is_busy:
             return result
-        origin = self._project.origin(caller)
+        origin = self.journal.project.origin(caller)
         if request.internal and not origin.direct:
             return result
         results = tf.nest.flatten(result)
@@ -120,12 +121,10 @@ class Observer:
             results = tap(call.id, results, [], listen)
             while graph.building_function:
                 graph = graph.outer_graph
-            watched = GraphCall(call, graph, [], [], [], None)
+            watched = GraphCall(call, graph, [], request)
         else:
             results = [_made_by_call(item, request.first_op) for item in results]
-            arguments = tensors_in([request.targets, request.weights])
-            twin = None if request.legacy or request.jacobian else functools.partial(_twin, request)
-            watched = GraphCall(call, graph, results, arguments, request.nested, twin)
+            watched = GraphCall(call, graph, results, request)
         self.sessions.add(watched)
         if self._interceptor.enclosing is not None:
             self._interceptor.enclosing.nested.append(watched)
@@ -147,9 +146,3 @@ def _made_by_call(result: Any, first_op: int) -> Any:
     if result is None or parts(result)[0].op._id > first_op:
         return result
     return with_values(result, tf.identity(parts(result)[0], name="retape"))
-
-
-def _twin(request: Request) -> list[Any]:
-    weights = None if request.weights is None else tf.nest.flatten(request.weights)
-    targets, sources = tf.nest.flatten(request.targets), tf.nest.flatten(request.sources)
-    return list(tf.gradients(targets, sources, weights, unconnected_gradients=request.unconnected))

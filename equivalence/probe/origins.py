@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import FrameType
 from typing import Any, Iterator
@@ -41,6 +41,8 @@ class Origin:
     label: str
     direct: bool
     stack: tuple[tuple[str, int], ...]
+    positions: tuple[str, ...]
+    """One for each entry of the stack."""
 
 
 class Project:
@@ -52,7 +54,8 @@ class Project:
         frames = list(_outwards(frame))
         source_map = _autograph_source_map(frames)
         stack: list[tuple[str, int]] = []
-        direct, position = True, ""
+        positions: list[str] = []
+        direct = True
         for outer in frames:
             code = outer.f_code
             place = (code.co_filename, outer.f_lineno)
@@ -60,17 +63,42 @@ class Project:
             path = self._relative(filename)
             if path is not None:
                 stack.append((path, line))
-                position = position or f"{code.co_name}:{code.co_firstlineno}:{outer.f_lasti}"
+                positions.append(f"{code.co_name}:{code.co_firstlineno}:{outer.f_lasti}")
             elif not stack and not any(part in filename for part in _GO_BETWEENS):
                 direct = direct and code.co_name in _ENTRY_POINTS
         if not stack:
             # A driver outside the tree may still train on the project's gradients.
             own = (f for f in frames if not _is_installed(f.f_code.co_filename))
             driver = next(own, frames[-1])
-            stack, direct = [(driver.f_code.co_filename, driver.f_lineno)], False
+            stack, positions, direct = [(driver.f_code.co_filename, driver.f_lineno)], [""], False
+        return self._origin(tuple(stack), tuple(positions), direct)
+
+    def _origin(
+        self, stack: tuple[tuple[str, int], ...], positions: tuple[str, ...], direct: bool
+    ) -> Origin:
         path, line = stack[0]
         statement, function, label = _surroundings(os.path.join(self._root, path), line)
-        return Origin(path, line, statement, position, function, label, direct, tuple(stack))
+        return Origin(
+            path, line, statement, positions[0], function, label, direct, stack, positions
+        )
+
+    def seen_from(self, origin: Origin, functions: set[tuple[str, str]]) -> Origin:
+        """A call in a helper, as made by the nearest of these functions among its callers."""
+        for depth in range(len(origin.stack)):
+            outer = self._origin(origin.stack[depth:], origin.positions[depth:], origin.direct)
+            if (outer.path, outer.function) in functions:
+                return replace(outer, position=" ".join(origin.positions[: depth + 1]))
+        return origin
+
+    def assignment(self, frame: FrameType) -> str:
+        """The innermost assignment of the project that is running."""
+        for outer in _outwards(frame):
+            path = self._relative(outer.f_code.co_filename)
+            if path is not None:
+                _, function, label = _surroundings(os.path.join(self._root, path), outer.f_lineno)
+                if label:
+                    return f"{function}:{label}"
+        return ""
 
     def _relative(self, filename: str) -> str | None:
         if filename not in self._paths:

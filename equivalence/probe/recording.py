@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .values import Sparse
+from .values import Sparse, encoded, is_text
 
 if TYPE_CHECKING:
     from .values import Value
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SIZE_CAP = 4 * 2**30
 EVENTS = "events.jsonl"
 
@@ -81,6 +81,7 @@ class Step:
     uses: list[list[int]]
     """Pairs of a call and the number of its evaluation."""
     rosters: dict[str, list[str]]
+    labels: dict[str, str]
     state: dict[str, Any]
 
 
@@ -129,8 +130,8 @@ class Writer:
         if isinstance(value, Sparse):
             values, indices = self.store(value.values), self.store(value.indices)
             return {"values": values, "indices": indices, "rows": value.rows}
-        if value.dtype.kind in "OSU":
-            texts = [item if isinstance(item, bytes) else item.encode() for item in value.flat]
+        if is_text(value):
+            texts = encoded(value)
             self._reserve(2 * sum(map(len, texts)))
             return {"hex": [text.hex() for text in texts], "shape": value.shape}
         if value.dtype.name == "bfloat16":  # .npy has no such type

@@ -5,17 +5,23 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Callable
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from .graphs import GraphCall, GraphIndex, node_of
 from .journal import Journal, describe
 from .recording import Effects, Step
-from .state import FED, make_up, names_in_step, read_variables, rosters
+from .rosters import FED, Roster
+from .shortcut import own_state, skippable_draws
+from .state import make_up, read_variables
 from .steps import Evaluator, Job
+from .structure import Structures
 from .twin import Twins
+from .values import is_same
 
 if TYPE_CHECKING:
+    from .steps import Results
     from .values import Array
 
 # Besides its first steps, a call is checked in this many other kinds of run that use it.
@@ -35,12 +41,13 @@ class _Watched:
     config: Any = None
     used: dict[Any, list[GraphCall]] = field(default_factory=dict)
     jobs: dict[Any, Job] = field(default_factory=dict)
+    rosters: dict[frozenset[str], Roster] = field(default_factory=dict)
     _index: GraphIndex | None = None
 
     def index(self) -> GraphIndex:
         if self._index is None or self._index.state != (self.graph.version, len(self.calls)):
             self._index = GraphIndex(self.graph, self.calls)
-            self.used, self.jobs = {}, {}
+            self.used, self.jobs, self.rosters = {}, {}, {}
         return self._index
 
 
@@ -57,12 +64,15 @@ class Check:
     old_names: dict[str, str] = field(default_factory=dict)
     batches: list[str] = field(default_factory=list)
     """Outputs of the input pipeline, which the program's own run must fetch for us."""
+    results: Results | None = None
 
 
 class SessionCalls:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.evaluator = Evaluator(journal)
+        self.makers: WeakKeyDictionary[Any, dict[str, str]] = WeakKeyDictionary()
+        """For each graph, the assignment that made each of its ops."""
         self._twins = Twins(journal)
         self._graphs: dict[Any, _Watched] = {}
         self._step_ids = itertools.count()
@@ -79,12 +89,16 @@ class SessionCalls:
         session: Any,
         roots: list[str],
         feeds: dict[str, Array],
-        execute: Callable[[list[str]], dict[str, Array]],
+        execute: Callable[[list[str], dict[str, Array]], dict[str, Array]],
     ) -> None:
-        """Check around one run. `execute` does the run, and also fetches the given tensors."""
+        """Check around one run.
+
+        `execute` does the run. It takes more tensors to fetch, and values that it need not compute.
+        """
         journal, watched = self._journal, self._graphs[session.graph]
         used: list[GraphCall] = []
         checks: list[Check] = []
+        known: dict[str, Array] = {}
         with journal.lock, journal.shielding(call.call for call in watched.calls):
             watched.session, watched.config = session, session._config
             watched.latest.update(feeds)
@@ -94,7 +108,9 @@ class SessionCalls:
             used = watched.used[signature]
             with journal.shielding(call.call for call in used):
                 checks = self._plan_run(watched, signature, used)
-        batches = execute([name for check in checks for name in check.batches])
+                if len(checks) == 1 and self._perform_ahead(checks[0], feeds, known):
+                    checks = []
+        batches = execute([name for check in checks for name in check.batches], known)
         with journal.lock:
             watched.latest.update(batches)
             for call in used:
@@ -136,6 +152,23 @@ class SessionCalls:
                 call.signatures.add(signature)
         return checks
 
+    def _perform_ahead(
+        self, check: Check, feeds: dict[str, Array], known: dict[str, Array]
+    ) -> bool:
+        """Where it is safe, check before the run, and add what the run can reuse to `known`."""
+        job = check.job
+        draws = skippable_draws(job)
+        own = None if draws is None else own_state(job, check.watched.session, draws, feeds)
+        if draws is None or own is None:
+            return False
+        known.update((name, own[name]) for name in draws)
+        check.state = {**own, **check.state}
+        self._perform(check)
+        if check.results and all(is_same(check.state[name], own[name]) for name in own):
+            results = self.evaluator.as_feeds(job, check.results, only_if_alike=True)
+            known.update((name, value) for name, value in results.items() if name not in feeds)
+        return True
+
     def _is_due(self, call: GraphCall, signature: Any) -> bool:
         novel = signature not in call.signatures and len(call.signatures) < _MAX_KINDS_OF_RUN
         untaken = not call.results and not call.evaluated and call.uses < _MAX_RUNS_UNTIL_TAKEN
@@ -154,12 +187,32 @@ class SessionCalls:
         fed = [name for name in job.plan.inputs if name in job.fed and name in watched.latest]
         check.state.update((name, np.array(watched.latest[name])) for name in fed)
         if check.step is not None:
-            check.old_names = names_in_step(job.plan, job.fed, check.step)
-            for name, old in check.old_names.items():
-                check.state[name] = self._journal.reference.load(check.step.state[old])
+            self._replay(check, check.step)
         missing = [name for name in job.plan.variables if name not in check.state]
         check.state.update(read_variables(job.index, watched.session, missing, watched.latest))
         return check
+
+    def _replay(self, check: Check, step: Step) -> None:
+        journal, job, own = self._journal, check.job, dict(check.state)
+        alignment = self._roster(check.watched, job.fed).align(job.plan, step, job.within)
+        check.old_names = alignment.old_names
+        state = {n: journal.reference.load(step.state[old]) for n, old in check.old_names.items()}
+        other = [name for name in own if name in state and not is_same(state[name], own[name])]
+        if other and all(any(is_same(state[b], own[a]) for b in other) for a in other):
+            # The same values go to other inputs, which replay must not put right.
+            state.update((name, own[name]) for name in other)
+        elif other and check.in_a_run and min(check.numbers.values()) == 1:
+            for call in job.calls:
+                journal.note(call.call, "other feed", other[0])
+        for call in job.calls if alignment.reordered else ():
+            journal.note(call.call, "reordered", alignment.reordered)
+        check.state.update(state)
+
+    def _roster(self, watched: _Watched, fed: frozenset[str]) -> Roster:
+        index = watched.index()
+        if fed not in watched.rosters:
+            watched.rosters[fed] = Roster(index, fed, self.makers.get(watched.graph, {}))
+        return watched.rosters[fed]
 
     def _perform(self, check: Check) -> None:
         """If a joint evaluation fails, take the calls one by one to find the one at fault."""
@@ -206,11 +259,13 @@ class SessionCalls:
         if check.step is None:
             uses = [[call.call.id, number] for call, number in check.numbers.items()]
             stored = {name: journal.writer.store(value) for name, value in state.items()}
-            journal.writer.write(Step(step_id, uses, rosters(job.index, job.fed), stored))
+            roster = self._roster(watched, job.fed)
+            journal.writer.write(Step(step_id, uses, roster.kinds, roster.labels, stored))
         else:
             self._twins.consider(job, state, results, check.numbers)
         if effects is not None:
             journal.writer.write(effects)
+        check.results = results
 
     def close(self, session: Any) -> None:
         """The last chance to evaluate, on this session's weights, what was never fetched."""
@@ -231,6 +286,7 @@ class SessionCalls:
                 else:
                     self._evaluate_unfetched(watched)
                     self._note_dependencies(watched)
+                self._note_structures(watched)
         self._graphs.clear()
         self._twins.evaluate()
 
@@ -255,6 +311,13 @@ class SessionCalls:
                     self._perform(self._gather(Check(watched, job, numbers, step, False)))
                 # A port may have spread the step's calls over several graphs.
                 self._replayed.discard(step.id)
+
+    def _note_structures(self, watched: _Watched) -> None:
+        labels = self._roster(watched, frozenset()).labels
+        structures = Structures(watched.index(), watched.calls, labels)
+        for call in watched.calls:
+            if call.results and (not self._journal.replaying or self._twins.suspects(call)):
+                self._journal.note(call.call, "structure", structures.of(call))
 
     def _note_dependencies(self, watched: _Watched) -> None:
         index = watched.index()

@@ -3,63 +3,26 @@
 from __future__ import annotations
 
 import contextlib
-from collections import defaultdict
 from typing import TYPE_CHECKING, Any, Iterable
 
 import numpy as np
 import tensorflow as tf
 
-from .graphs import VARIABLES, GraphIndex, is_random, node_of
-from .pairing import pair_names
-from .recording import Step
-from .shadow import Plan
+from .graphs import GraphIndex
 
 if TYPE_CHECKING:
     from .values import Array
 
-FED = "fed"
 _MADE_UP_SIZE = 2
 # Made here, in both runs alike, because making a generator draws from the seeded entropy.
 _random = np.random.RandomState(0)
-
-
-def rosters(index: GraphIndex, fed: frozenset[str]) -> dict[str, list[str]]:
-    """Every stateful op of the graph by kind, in order of creation.
-
-    Pairing within the whole graph, and not among the ops that one gradient reads, is what
-    exposes a port that reads the wrong input.
-    """
-    found: dict[str, list[str]] = defaultdict(list)
-    order: dict[str, int] = {}
-    for name, node in index.nodes.items():
-        order[name] = len(order)
-        if node.op in VARIABLES:
-            found["variable"].append(name)
-        elif is_random(node) or index.is_data_source(name):
-            found[node.op].append(name)
-    found[FED] = sorted(fed, key=lambda name: (order[node_of(name)], name))
-    return dict(found)
-
-
-def names_in_step(plan: Plan, fed: frozenset[str], step: Step) -> dict[str, str]:
-    """For each piece of the plan's state, its name in the original's step, if it has one."""
-    paired: dict[str, str] = {}
-    for kind, names in rosters(plan.index, fed).items():
-        paired.update(pair_names(step.rosters.get(kind, []), names))
-    found = {}
-    for name in (*plan.variables, *plan.inputs, *plan.draws):
-        node, colon, output = name.partition(":")
-        old = paired.get(name, paired.get(node, "") + colon + output)
-        if old in step.state:
-            found[name] = old
-    return found
 
 
 def read_variables(
     index: GraphIndex, session: Any, names: list[str], feeds: dict[str, Array]
 ) -> dict[str, Array]:
     """Current values, or initial values where the session has none."""
-    reads = {name: _reader(index, name) for name in names}
+    reads = {name: reader(index, name) for name in names}
     values: dict[str, Array] = {}
     if session is not None and reads:
         try:
@@ -77,7 +40,7 @@ def read_variables(
     return {name: np.asarray(value) for name, value in values.items()}
 
 
-def _reader(index: GraphIndex, variable: str) -> str:
+def reader(index: GraphIndex, variable: str) -> str:
     if index.nodes[variable].op != "VarHandleOp":
         return f"{variable}:0"
     for name in index.consumers[variable]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any, Iterable
+from typing import TYPE_CHECKING, Any, Iterable, cast
 
 import numpy as np
 
@@ -38,23 +38,49 @@ class Job:
         self.index, self.calls, self.fed = index, calls, fed
         self.roots = [root for call in calls for root in index.roots(call)]
         run_roots = list(run_roots)
-        within, _ = index.trace(run_roots, fed)
+        within = self.within = index.trace(run_roots, fed)[0]
         users: dict[str, list[GraphCall]] = defaultdict(list)
         for call in followed:
             for name in index.downstream(index.value_nodes(call), within):
                 users[name].append(call)
-        updates = sorted(filter(index.is_update, within))
-        self.updates = {n: users[n] for n in updates if users[n] and index.is_top_level(n)}
+        writers = index.writers(within)
+        self.updates = [f"^{name}" for name in writers if users[name]]
+        self.updated: dict[str, list[GraphCall]] = defaultdict(list)
+        for name in map(node_of, self.updates):
+            for variable in sorted(writers[name]):
+                self.updated[variable] += users[name]
         # What a fetch sees of an update in the same run is a race, so only the update is checked.
-        racing = index.downstream(updates, within)
-        self.fetches = {
-            root: users[node_of(root)]
-            for root in run_roots
-            if users[node_of(root)] and node_of(root) not in racing and self._is_numeric(root)
+        racing = index.downstream(filter(index.is_update, within), within)
+        numeric = {r: users[node_of(r)] for r in run_roots if self._is_numeric(r)}
+        self.fetches = {r: used for r, used in numeric.items() if used and node_of(r) not in racing}
+        self.unfollowed = {
+            call for root, used in numeric.items() if root not in self.fetches for call in used
         }
-        wanted = [*self.roots, *self.fetches, *(f"^{name}" for name in self.updates)]
-        self.plan = Plan(index, wanted, fed)
+        for root in (*self.fetches, *self.updates):
+            for call in users[node_of(root)]:
+                call.consequences[root] = None
+        self.forward = self._find_forward(run_roots)
+        self.plan = Plan(index, [*self.roots, *self.forward, *self.fetches, *self.updates], fed)
         self._shadow: Shadow | None = None
+
+    def _find_forward(self, run_roots: list[str]) -> list[str]:
+        """The targets that the run needs and that no call feeds. They are computed only once."""
+        index = self.index
+        needed = index.needed(run_roots, self.fed) - self.fed
+        starts = [name for call in self.calls for name in index.value_nodes(call)]
+        derived = index.downstream(starts, self.within)
+        return sorted(
+            {
+                target.name
+                for call in self.calls
+                for target in call.arguments
+                if target.name in needed
+                and target.op.name not in derived
+                and target.dtype == target.dtype.base_dtype
+                and self._is_numeric(target.name)
+                and index.is_top_level(target.op.name)
+            }
+        )
 
     def _is_numeric(self, root: str) -> bool:
         return not root.startswith("^") and is_numeric(self.index.graph.get_tensor_by_name(root))
@@ -71,6 +97,7 @@ class Evaluator:
         self._heard: dict[int, list[list[Value]]] = defaultdict(list)
         self._script: dict[int, list[list[Value]]] = {}
         self._described: set[GraphCall] = set()
+        self._forward: dict[str, Array] = {}
 
     def hear(self, call_id: int, results: list[Value]) -> list[Value] | None:
         """Called by a tap in a shadow. Returns the values to go on with."""
@@ -89,6 +116,7 @@ class Evaluator:
         placed: list[Any] | None = None if self._described.issuperset(job.calls) else []
         results, values = self._run(job, shadow, state, placed)
         state.update((name, np.asarray(values[name])) for name in job.plan.draws)
+        self._forward = {name: np.asarray(values[name]) for name in job.forward}
         shaken = None
         for call in job.calls:
             script = self._script[call.call.id]
@@ -122,7 +150,7 @@ class Evaluator:
         self, job: Job, shadow: Shadow, state: dict[str, Array], placed: list[Any] | None = None
     ) -> tuple[Results, dict[str, Array]]:
         self._heard.clear()
-        values = shadow.run([*job.roots, *job.plan.draws], state, placed)
+        values = shadow.run([*job.roots, *job.forward, *job.plan.draws], state, placed)
         results = {
             call: [fetched(call.results, values)] if call.results else self._heard[call.call.id]
             for call in job.calls
@@ -135,6 +163,16 @@ class Evaluator:
         device = describe_placement(node for node in placed if node.name in backward)
         self._journal.note(call.call, "device", device)
 
+    def as_feeds(self, job: Job, results: Results, only_if_alike: bool) -> dict[str, Array]:
+        """The latest values by tensor. Results are the original's where those fit."""
+        feeds = dict(self._forward)
+        for call in (call for call in job.calls if call.results):
+            script, [own] = self._script[call.call.id], results[call]
+            fits = len(script) == 1 and len(script[0]) == len(own)
+            wanted = script[0] if fits and (not only_if_alike or agree(script[0], own)) else own
+            feeds.update(_feeds(call.results, own, wanted))
+        return feeds
+
     def effects(
         self,
         job: Job,
@@ -145,11 +183,9 @@ class Evaluator:
         old_names: dict[str, str],
     ) -> Effects:
         """Both versions start from the original's results, so rounding in them plays no part."""
-        state = dict(state)
-        for call in job.calls:
-            script = self._script[call.call.id]
-            if call.results and len(script) == 1 and len(script[0]) == len(call.results):
-                state.update(_overrides(call.results, results[call][0], script[0]))
+        state = {**state, **self.as_feeds(job, results, only_if_alike=False)}
+        for call in job.unfollowed:
+            self._journal.note(call.call, "effects problem", "a fetch races with an update")
 
         def entry(name: str, value: Any, users: list[GraphCall], slack: float = 0.0) -> Any:
             calls = [user.call.id for user in users]
@@ -162,8 +198,8 @@ class Evaluator:
             fetches = [entry(name, values[name], users) for name, users in job.fetches.items()]
         if job.updates:
             self._heard.clear()
-            shadow.run([f"^{name}" for name in job.updates], state)
-            users = {str(job.index.updated(name)): calls for name, calls in job.updates.items()}
+            shadow.run(job.updates, state)
+            users = job.updated
             for name, after in shadow.read(users).items():
                 if after.dtype.kind in "fc" and after.shape == state[name].shape:
                     # The change is what matters, but it is rounded to the variable's precision.
@@ -178,13 +214,18 @@ def fetched(gradients: list[Any], values: dict[str, Array]) -> list[Value]:
     return regroup(sizes, [values[tensor.name] for tensor in all_parts(gradients)])
 
 
-def _overrides(gradients: list[Any], own: list[Value], wanted: list[Value]) -> dict[str, Array]:
+def _feeds(gradients: list[Any], own: list[Value], wanted: list[Value]) -> dict[str, Array]:
     feeds = {}
     for gradient, mine, theirs in zip(gradients, own, wanted):
-        if isinstance(mine, Sparse) and isinstance(theirs, Sparse):
-            if mine.values.shape == theirs.values.shape:
-                feeds[gradient.values.name] = theirs.values
-                feeds[gradient.indices.name] = theirs.indices
-        elif isinstance(mine, np.ndarray) and isinstance(theirs, np.ndarray):
-            feeds.update({gradient.name: theirs} if mine.shape == theirs.shape else {})
+        if isinstance(mine, Sparse):
+            if isinstance(theirs, Sparse) and _fits(theirs.values, mine.values):
+                mine = theirs
+            feeds.update({gradient.values.name: mine.values, gradient.indices.name: mine.indices})
+        elif mine is not None:
+            fits = isinstance(theirs, np.ndarray) and _fits(theirs, mine)
+            feeds[gradient.name] = cast("Array", theirs) if fits else mine
     return feeds
+
+
+def _fits(value: Array, place: Array) -> bool:
+    return bool(value.shape == place.shape and value.dtype == place.dtype)

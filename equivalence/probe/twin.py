@@ -1,21 +1,25 @@
-"""Explains a mismatch: builds tf.gradients on the very tensors that the tape was given.
+"""Where replay finds a difference, builds tf.gradients on the very tensors that the tape was given.
 
-If that twin agrees with the original, the tape missed ops. If it agrees with the tape, the
-arguments or the forward pass changed. Twins are built after the program has ended, because
-differentiating a loop a second time modifies it.
+The twin and the tape are fetched in one run, so they share whatever could not be replayed. Twins
+are built after the program has ended, because differentiating a loop a second time modifies it.
 """
 
 from __future__ import annotations
 
 import contextlib
-from typing import TYPE_CHECKING
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import tensorflow as tf
 
 from .graphs import GraphCall, GraphIndex
 from .journal import Journal
 from .shadow import Plan, Shadow
+from .state import jiggle
 from .steps import Job, fetched
 from .tensors import all_parts
-from .values import agree
+from .values import Comparison, agree, compare, measured_noise, slack_for
 
 if TYPE_CHECKING:
     from .steps import Results
@@ -24,41 +28,78 @@ if TYPE_CHECKING:
 _MAX_TWINS = 16
 
 
+@dataclass(frozen=True)
+class _Suspicion:
+    fed: frozenset[str]
+    state: dict[str, Array]
+    original: list[Value]
+
+
 class Twins:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._suspects: dict[
-            GraphCall, tuple[frozenset[str], dict[str, Array], list[Value], list[Value]]
-        ] = {}
+        self._suspects: dict[GraphCall, list[_Suspicion]] = defaultdict(list)
 
     def consider(
         self, job: Job, state: dict[str, Array], results: Results, numbers: dict[GraphCall, int]
     ) -> None:
         for call in job.calls:
-            if call.build_twin is None or len(self._suspects) >= _MAX_TWINS:
-                continue
-            original = self._journal.recorded(call.call, numbers[call])
-            if original is not None and not agree(original, results[call][0]):
-                self._suspects.setdefault(call, (job.fed, state, original, results[call][0]))
+            has_room = call in self._suspects or len(self._suspects) < _MAX_TWINS
+            if call.results and not call.request.jacobian and has_room:
+                original = self._journal.recorded(call.call, numbers[call])
+                if original is not None and not agree(original, results[call][0]):
+                    self._suspects[call].append(_Suspicion(job.fed, state, original))
+
+    def suspects(self, call: GraphCall) -> bool:
+        return call in self._suspects
 
     def evaluate(self) -> None:
-        for call, (fed, state, original, tape) in self._suspects.items():
-            # Without a twin the mismatch stands, with a vaguer cause.
+        for call, suspicions in self._suspects.items():
+            # Without a twin, replay's verdict stands.
             with contextlib.suppress(Exception):
-                twin = _evaluate_twin(call, fed, state)
-                if agree(original, twin):
-                    self._journal.note(call.call, "twin", "original")
-                elif agree(tape, twin):
-                    self._journal.note(call.call, "twin", "tape")
+                self._evaluate(call, suspicions)
+
+    def _evaluate(self, call: GraphCall, suspicions: list[_Suspicion]) -> None:
+        twin = call.results if call.request.legacy else _build(call)
+        index = GraphIndex(call.graph, [])
+        roots = [tensor.name for tensor in all_parts([*twin, *call.results])]
+        found: list[Comparison] = []
+        is_clear = True
+        for suspicion in suspicions:
+            plan = Plan(index, roots, suspicion.fed)
+            names = {*plan.variables, *plan.inputs, *plan.draws} & set(suspicion.state)
+            state = {name: suspicion.state[name] for name in names}
+            with contextlib.closing(Shadow(plan, None)) as shadow:
+                values = shadow.run(roots, state)
+                expected, actual = fetched(twin, values), fetched(call.results, values)
+                noise = [0.0] * len(twin)
+                if not agree(expected, actual):
+                    shaken = shadow.run(roots, {name: jiggle(v) for name, v in state.items()})
+                    noise = measured_noise(expected, fetched(twin, shaken))
+            if suspicion is suspicions[0]:
+                self._note_side(call, suspicion.original, expected, actual)
+            for *pair, slack, floor in zip(expected, actual, slack_for(expected, noise), noise):
+                comparison = compare(pair[0], pair[1], slack)
+                if comparison.problem and comparison.error and comparison.error <= floor:
+                    is_clear = False
+                elif comparison.problem or comparison.informative:
+                    found.append(comparison)
+        worst = max(found, key=lambda comparison: comparison.severity, default=None)
+        if worst is not None and (worst.problem or is_clear):
+            self._journal.note(call.call, "against twin", asdict(worst))
+
+    def _note_side(
+        self, call: GraphCall, original: list[Value], twin: list[Value], tape: list[Value]
+    ) -> None:
+        """With the original, the tape missed ops. With the tape, something else changed."""
+        if agree(original, twin):
+            self._journal.note(call.call, "twin", "original")
+        elif agree(tape, twin):
+            self._journal.note(call.call, "twin", "tape")
 
 
-def _evaluate_twin(call: GraphCall, fed: frozenset[str], state: dict[str, Array]) -> list[Value]:
-    assert call.build_twin is not None
+def _build(call: GraphCall) -> list[Any]:
     call.graph._unsafe_unfinalize()
     with call.graph.as_default():
-        gradients = call.build_twin()
-    roots = [tensor.name for tensor in all_parts(gradients)]
-    plan = Plan(GraphIndex(call.graph, []), roots, fed)
-    names = {*plan.variables, *plan.inputs, *plan.draws} & set(state)
-    with contextlib.closing(Shadow(plan, None)) as shadow:
-        return fetched(gradients, shadow.run(roots, {name: state[name] for name in names}))
+        arguments = call.targets, call.sources, call.weights
+        return list(tf.gradients(*arguments, unconnected_gradients=call.request.unconnected))

@@ -71,7 +71,7 @@ def from_parts(parts: list[Any]) -> Value:
 
 def magnitude(value: Value) -> float:
     """The largest finite magnitude."""
-    if value is None:
+    if value is None or is_text(value):
         return 0.0
     if isinstance(value, Sparse):
         value = _gather(value, np.unique(value.indices))
@@ -107,6 +107,9 @@ def compare(expected: Value, actual: Value, slack: float = 0.0) -> Comparison:
         return Comparison(f"{_kind(actual)} where the original has {_kind(expected)}")
     if not _same_shape(expected.shape, actual.shape):
         return Comparison(f"shape {actual.shape} where the original has {expected.shape}")
+    if is_text(expected) and is_text(actual):
+        same = encoded(np.asarray(expected)) == encoded(np.asarray(actual))
+        return Comparison("" if same else "other text than the original has")
     if expected.dtype != actual.dtype:
         return Comparison(f"dtype {actual.dtype} where the original has {expected.dtype}")
     tolerance = max(own_tolerance(expected), slack)
@@ -122,6 +125,19 @@ def agree(expected: list[Value], actual: list[Value]) -> bool:
     return len(expected) == len(actual) and not any(
         compare(*pair).problem for pair in zip(expected, actual)
     )
+
+
+def is_same(expected: Array, actual: Array) -> bool:
+    """Quick where the two are identical, as a replayed state mostly is."""
+    return np.array_equal(expected, actual) or not compare(expected, actual).problem
+
+
+def is_text(value: Array | Sparse) -> bool:
+    return value.dtype.kind in "OSU"
+
+
+def encoded(text: Array) -> list[bytes]:
+    return [item if isinstance(item, bytes) else item.encode() for item in text.flat]
 
 
 def _compare_numbers(old: Array, new: Array, tolerance: float, rows: Array | None) -> Comparison:

@@ -55,6 +55,34 @@ def test_unseeded_weights_and_dropout_are_drawn_alike():
         assert assert_equivalent(legacy(forward), taped(forward), X).finite_differences == 1
 
 
+def test_every_mode_starts_from_the_same_variables_and_leaves_them_alone():
+    weights = tf.Variable(X)
+
+    def step(gradient_of):
+        def update(x):
+            gradient = gradient_of(lambda x: tf.sin(x * weights))(x)
+            weights.assign_sub(gradient)
+            return gradient
+
+        return update
+
+    assert assert_equivalent(step(legacy), step(taped), X).examples == 1
+    assert (weights.numpy() == X).all()
+
+
+def test_inputs_may_be_nests_of_arrays_and_results_may_hold_text():
+    def using(gradient_of, word="slope"):
+        def function(named, pair):
+            return word, gradient_of(wave)(named["x"]) * tf.reduce_sum(pair[0]) + pair[1]
+
+        return function
+
+    inputs = {"x": X}, [np.ones((2, 2), np.float32), X]
+    assert assert_equivalent(using(legacy), using(taped), *inputs).finite_differences == 1
+    with pytest.raises(AssertionError, match="other text"):
+        assert_equivalent(using(legacy), using(taped, "tilt"), *inputs)
+
+
 def test_functions_may_close_over_eager_variables():
     weights = tf.Variable(X)
     assert assert_equivalent(

@@ -45,7 +45,7 @@ MANY = (
         return tf.gradients(0 * x, x)
     def unrepeatable():
         scale = 1 + int.from_bytes(os.urandom(4), "big") / 2**26
-        return tf.gradients(scale * x, x)
+        return tf.gradients(scale * tf.abs(x), x)
     def on_the_second_device():
         with tf.device("/cpu:1"):
             return tf.gradients(tf.tanh(x), x)
@@ -93,6 +93,7 @@ def many(project_of, python):
     project = project_of(MANY)
     port = ported(MANY).replace("tf.cos(x)", "tf.sin(x)")
     port = port.replace("tf.exp(x), source=x)", "tf.exp(x), source=x)[0]")
+    port = port.replace("tf.abs(x)", "tf.maximum(x, -x)")  # other ops, so no twin can decide
     port = port.replace("tape.gradient(y, [source])", "[tape.gradient(y, source)]")
     return project, project.verify(port, [python, "port.py"], device="cpu")
 
@@ -190,7 +191,7 @@ def test_weight_gradients_of_a_driver_outside_the_tree_are_checked(project_of):
         "tf.train.AdamOptimizer().minimize(w * penalty(w)[0])"
     )
     verification = project_of(original).verify(frozen, [sys.executable, "-c", driver])
-    assert [verdict.outcome for verdict in verification.verdicts] == [Outcome.MATCH]
+    assert [v.outcome for v in verification.verdicts] == [Outcome.MATCH], render(verification)
     assert [verdict.outcome for verdict in verification.weight_gradients] == [Outcome.MISMATCH]
     assert not verification.proved
 
@@ -289,6 +290,6 @@ def test_an_emitted_test_keeps_checking_the_new_code(project_of, python, monkeyp
         assert_matches_recording(data)
 
     manifest = data / "manifest.json"
-    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 2'))
-    with pytest.raises(HarnessError, match="format 2"):
+    manifest.write_text(manifest.read_text().replace('"format": 2', '"format": 1'))
+    with pytest.raises(HarnessError, match="in format 1"):
         assert_matches_recording(data)
