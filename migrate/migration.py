@@ -66,13 +66,14 @@ class Migrator:
     def _second_run(self, plan: Plan, contents: dict[Path, bytes], unsafe: bool) -> dict[Path, str]:
         """The files that running again would change."""
         left = set(self.analysis.sites) - plan.rewritten - self._faults.keys()
-        if not any(
-            source.path in contents
-            for site in left
-            if not self.planner.is_hopeless(site)
-            for call in site.executions
-            for source in call.run.sources
-        ):
+        flows = (
+            self.planner.flow(c)
+            for s in left
+            if not self.planner.is_hopeless(s)
+            for c in s.executions
+        )
+        involved = {source for flow in flows for source in flow.files}
+        if not any(source.path in contents for source in involved):
             return {}
         analysis = analyse(self.project.with_contents(contents))
         again = Planner(analysis).plan(analysis.sites, assume=unsafe)

@@ -16,9 +16,9 @@ from migrate.analysis.trace import Entered, Environment, Frame, GradientCall, Pl
 from migrate.analysis.values import Module
 
 # Work is counted in statements run, so that the outcome is the same on every machine.
-_WORK_FOR_PROJECT = 100_000
-_MOST_WORK_FOR_RUN = 60_000
-_LEAST_WORK_FOR_RUN = 2_500
+_WORK_FOR_PROGRAM = 100_000
+_WORK_FOR_LIBRARY_CALL = 12_000
+_WORK_FOR_LINE = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +71,12 @@ class _Driver:
         self.is_settled = False
         """Every caller has had its run, so a call that was not made is in a dead branch."""
         self.opened: set[ast.AST] = set()
-        reached = {*reach.scripts, *reach.functions.values()}
-        self.work_left = _WORK_FOR_PROJECT + sum(len(s.document.lines) for s in reached)
+        self.leads_to: dict[object, set[ast.AST]] = defaultdict(set)
+        for _, call in reach.suspects:
+            for entry in reach.above(call):
+                self.leads_to[entry].add(call)
+        self.unprovable: set[ast.AST] = set()
+        """Calls that an abandoned run may lead to: no further run can settle them."""
 
     def run_everything(self) -> None:
         for source in sorted(self.reach.scripts, key=lambda source: source.path):
@@ -161,13 +165,19 @@ class _Driver:
             module = imports.load(self.m, source.path, "__main__")
         outside.call(self.m, module, cls, function, self.reach.functions)
 
+    def _holds(self, run: Run, calls: set[ast.AST]) -> bool:
+        """Whether one of the calls is in the function itself and has not been seen to run."""
+        missing = (call for call in calls if call not in self.m.trace.callees)
+        return any(run.outside_function in set(run.entry.index.ancestors(call)) for call in missing)
+
     def _run(self, run: Run, program: Callable[[], None]) -> None:
         m = self.m
-        budget = min(_MOST_WORK_FOR_RUN, max(_LEAST_WORK_FOR_RUN, self.work_left))
-        budget += (
-            8 * len(run.entry.document.lines) * (run.outside_function is None or self.work_left > 0)
-        )
-        m.reset(budget)
+        wanted = self.leads_to[run.outside_function or run.entry]
+        is_library = self.project.is_library(run.entry)
+        if is_library and wanted and wanted <= self.unprovable and not self._holds(run, wanted):
+            return
+        budget = _WORK_FOR_LIBRARY_CALL if is_library else _WORK_FOR_PROGRAM
+        m.reset(budget + _WORK_FOR_LINE * len(run.entry.document.lines))
         m.run, m.nested_functions = run, []
         run.sources += m.kept_imports
         run.top_level |= m.kept_imports
@@ -180,5 +190,5 @@ class _Driver:
         except (GaveUp, RecursionError) as error:
             run.gave_up = str(error) if isinstance(error, GaveUp) else "its calls nest too deeply"
             m.trace.abandoned.append(run)
-        self.work_left -= budget - m.budget
+            self.unprovable |= wanted
         m.heap.rewind(mark)

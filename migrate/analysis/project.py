@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -18,6 +19,10 @@ from migrate.source.notebook import read_notebook
 _GRAPH_API = re.compile(
     rb"Session\(|\.placeholder\(|get_variable\(|\.contrib\b|\.estimator\b|disable_v2_behavior"
     rb"|trainable_variables\(\)|variable_scope\(|\bK\.function\("
+)
+_NAMES_MODULES = re.compile(
+    rb"from [\w. ]+import *\([^)]*\)"
+    rb"|(?:from|import|%run)[ _](?:[^\r\n\\]|\\\r?\n)*|['\"]\w+[.:][\w.:]+"
 )
 _IMPORTED = re.compile(rb"^(?:from|import) +(\w+)", re.MULTILINE)
 
@@ -84,6 +89,7 @@ class Project:
             if path.suffix == ".py":
                 module = path.parent if path.stem == "__init__" else path
                 self._by_name[module.stem].append(module)
+        self._importers: dict[Source, list[Source]] = {}
         self._containing: dict[str, list[Source]] = {}
 
     def with_contents(self, contents: Mapping[Path, bytes]) -> Project:
@@ -94,6 +100,47 @@ class Project:
         if word not in self._containing:
             self._containing[word] = [s for s in self.sources.values() if s.contains(word)]
         return self._containing[word]
+
+    @cached_property
+    def _importing(self) -> dict[bytes, dict[Source, None]]:
+        """For each word in an import statement or a dotted string, the files that have it."""
+        found: dict[bytes, dict[Source, None]] = defaultdict(dict)
+        for source in self.sources.values():
+            text = b" ".join(_NAMES_MODULES.findall(source.raw))
+            for word in {*re.findall(rb"[\w\x80-\xff]+", text)}:
+                found[word][source] = None
+        return found
+
+    def importers(self, source: Source) -> list[Source]:
+        """The file, and the files that may import it, directly or through others."""
+        if source not in self._importers:
+            found = [source]
+            seen = {source}
+            words: set[str] = set()
+            for current in found:
+                packages = (
+                    folder.name for folder in current.path.parents if self.is_package(folder)
+                )
+                for word in {current.path.stem, *packages} - words:
+                    words.add(word)
+                    users = (
+                        *self._importing.get(os.fsencode(word), ()),
+                        *self._members.get(word, ()),
+                    )
+                    new = [user for user in dict.fromkeys(users) if user not in seen]
+                    seen.update(new)
+                    found += new
+            self._importers[source] = sorted(found, key=lambda other: other.path)
+        return self._importers[source]
+
+    @cached_property
+    def _members(self) -> dict[str, list[Source]]:
+        """The files of each package, which import each other without naming it."""
+        found: dict[str, list[Source]] = defaultdict(list)
+        for path, source in self.sources.items():
+            for folder in filter(self.is_package, path.parents):
+                found[folder.name].append(source)
+        return found
 
     def child(self, folder: Path, name: str) -> Path | None:
         """The module file, or the package folder, that `name` stands for in `folder`."""

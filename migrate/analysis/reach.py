@@ -94,7 +94,7 @@ class _Search:
                 or isinstance(node, ast.Constant)
                 or (imports and isinstance(node, ast.Name))
             )
-            if not (is_called or is_value):
+            if not (is_value or (is_called and not self._is_projects_own(node, word))):
                 continue
             if isinstance(parent, ast.Assign) and parent.value is node:
                 new_names += [parts[-1] for t in parent.targets if (parts := syntax.dotted(t))]
@@ -106,6 +106,21 @@ class _Search:
             if tf_names.gradient_function(spelled or "") != "keras":
                 self.pending.append((source, node, parent))
         return new_names
+
+    def _is_projects_own(self, callee: ast.AST, word: str) -> bool:
+        """Whether `x.word(...)` can only be a function of that name that the project defines."""
+        parts = syntax.dotted(callee) or ["", word]
+        if len(parts) < 2 or parts[-2] in ("v1", "v2", "tensorflow"):
+            return False
+        defined = re.compile(rf"def {word}\(".encode())
+        passed_on = re.compile(
+            rf"tensorflow[^\n]*\b(as {parts[-2]}|{word})\b|\b{word} *= *[\w.]+ *$".encode(),
+            re.MULTILINE,
+        )
+        files = [*self.project.containing(word), *self.project.containing(parts[-2] or word)]
+        return any(defined.search(s.raw) for s in files) and not any(
+            passed_on.search(s.raw) for s in files
+        )
 
     def _climb(self, source: Source, node: ast.AST, mentioned: object) -> None:
         index = source.index
@@ -138,8 +153,8 @@ class _Search:
         self.reach.scripts[source] = None
         stem = source.path.stem
         imported = re.compile(rb"(import|from)\b[^\n]*\b" + re.escape(stem.encode()))
-        for other in self.project.containing(stem) if not has_main_guard(source) else ():
-            if imported.search(other.raw) and other.parsed:
+        for other in self.project.importers(source) if not has_main_guard(source) else ():
+            if other is not source and imported.search(other.raw) and other.parsed:
                 self.reach.callers[source][other] = None
                 self._follow_script(other)
 
@@ -165,9 +180,17 @@ class _Search:
     def _follow_method(self, source: Source, cls: ast.ClassDef, method: syntax.Definition) -> None:
         """A call needs an instance, so code that never hears of the class is found by running."""
         bases = {parts[-1] for base in cls.bases if (parts := syntax.dotted(base))}
-        for other in self.project.containing(method.name):
-            is_near = other is source or other.contains(cls.name)
-            if not is_near and not any(f"class {base}".encode() in other.raw for base in bases):
+        importers = self.project.importers(source)
+        ancestors = (
+            s for base in bases - {"object"} for s in self.project.containing(f"class {base}")
+        )
+        for other in dict.fromkeys([*importers, *ancestors]):
+            if not other.contains(method.name):
+                continue
+            is_near = other in importers and (
+                other is source or not other.parsed or other.contains(cls.name)
+            )
+            if not is_near and not any(other.contains(f"class {base}") for base in bases):
                 continue
             for node in self._reads(other, method, method.name):
                 home = next(
@@ -200,14 +223,10 @@ class _Search:
         self, source: Source, definition: object, name: str
     ) -> list[tuple[Source, ast.AST]]:
         """Queue the uses of a module-level name in the files that could import it."""
-        homes = [source.path.stem]
-        homes += [folder.name for folder in source.path.parents if self.project.is_package(folder)]
         uses = [
             (other, node)
-            for other in self.project.containing(name)
-            if other is source
-            or any(map(other.contains, homes))
-            or re.search(rb"import \*|from \.", other.raw)
+            for other in self.project.importers(source)
+            if other.contains(name)
             for node in self._reads(other, definition, name)
             if other is source or _may_be_imported(other, node)
         ]

@@ -94,7 +94,9 @@ class Carrier:
         owner = source.index.parent[function]
         is_special = function.name.startswith("__") and isinstance(owner, ast.ClassDef)
         name = owner.name if isinstance(owner, ast.ClassDef) and is_special else function.name
-        for other in self.analysis.project.containing(name):
+        for other in self.analysis.project.importers(source):
+            if not other.contains(name):
+                continue
             if not other.parsed:
                 return True
             for node in other.index.reads.get(name, []):

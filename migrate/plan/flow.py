@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from migrate.analysis import variables
+from migrate.analysis.project import Source
 from migrate.analysis.trace import GradientCall, Place, Step
 from migrate.analysis.values import NO_TRAITS, Node, Trait, aliases, ancestors
 
@@ -32,6 +33,12 @@ class Flow:
     @cached_property
     def steps(self) -> list[Step]:
         return list({node.step: None for node in self.path if node.step})
+
+    @property
+    def files(self) -> set[Source]:
+        """The files whose text decides what this call needs."""
+        callers = (frame.source for frame in self.call.frame.chain())
+        return {*callers, *(node.source for node in self.behind)}
 
     def first_with(self, traits: Trait, but: Container[Node] = ()) -> Node | None:
         if not self.traits & traits:

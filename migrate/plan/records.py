@@ -38,7 +38,7 @@ AS_IT_IS: Wrapping = ("", "")
 
 @dataclass(frozen=True)
 class Block:
-    """A `with` or a `def` around statements[first:end]. In new lines, a leading tab is one indentation."""
+    """A `with` or a `def` around statements[first:end]. A leading tab is one indentation."""
 
     statements: list[ast.stmt]
     first: int

@@ -42,8 +42,7 @@ CASES = [
     ("RT213", V1 + "y = x * x\ng = tf.map_fn(lambda row: tf.gradients(y * row, x)[0], x)"),
     (
         "RT214",
-        V1
-        + "h = tf.sin(x)\nalso = [h * 2]\nk = h = h\ng = tf.gradients(also[0] * h, x, stop_gradients=also)",
+        V1 + "h = tf.sin(x)\nalso = [h * 2]\ng = tf.gradients(also[0] * h, x, stop_gradients=also)",
     ),
     ("RT215", V1 + "pair = x * x, x\ng = tf.gradients(*pair)"),
     ("RT215", V1 + "g = tf.gradients(x * x, x, [[1.0, 2.0, 3.0]])"),
@@ -58,7 +57,8 @@ CASES = [
         "RT220",
         {
             "main.py": FUNCTION + "from net import w\ng = tf.gradients(w * w, w)",
-            "net.py": "import tensorflow.compat.v1 as tf\ntf.disable_v2_behavior()\nw = tf.Variable(1.0)",
+            "net.py": "import tensorflow.compat.v1 as tf\ntf.disable_v2_behavior()\n"
+            "w = tf.Variable(1.0)",
         },
     ),
 ]

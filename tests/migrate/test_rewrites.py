@@ -212,7 +212,8 @@ with tf.Session() as sess:
             "enable_",
         ),
         (
-            "w = tf.Variable(2.0)\ny = w * x\ngrads = tf.gradients(y * x, [x, y], gate_gradients=True)",
+            "w = tf.Variable(2.0)\ny = w * x\n"
+            "grads = tf.gradients(y * x, [x, y], gate_gradients=True)",
             "tf.tuple(tape.gradient",
             "gate_gradients",
         ),

@@ -120,7 +120,8 @@ def test_an_estimator(migrated, tf1_runner):
         def make_train_op(loss):
             weights = tf.trainable_variables()
             pairs = zip(tf.gradients(loss, weights), weights)
-            return tf.train.GradientDescentOptimizer(0.1).apply_gradients(pairs, tf.train.get_global_step())
+            descent = tf.train.GradientDescentOptimizer(0.1)
+            return descent.apply_gradients(pairs, tf.train.get_global_step())
 
         def model_fn(features, labels, mode):
             guess = tf.layers.dense(features, 1, kernel_initializer=tf.ones_initializer())

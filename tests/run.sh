@@ -1,0 +1,7 @@
+#!/bin/sh
+# Sets up .venv and runs the tests. Arguments go to pytest.
+set -eu
+cd "$(dirname "$0")/.."
+[ -x .venv/bin/pip ] || python3 -m venv .venv
+.venv/bin/pip install --quiet --editable '.[test]'
+exec .venv/bin/python -m pytest -q "$@"
