@@ -47,7 +47,7 @@ class Migrator:
             ),
             tuple(
                 SwitchResult(
-                    added.switch.value, added.place.source.document.locate(added.place.node)
+                    added.switch.call, added.place.source.document.locate(added.place.node)
                 )
                 for added in chosen.switches
             ),

@@ -117,6 +117,7 @@ def _looks_like_session(m: Machine, arguments: Arguments) -> bool:
 
 def run_session(m: Machine, arguments: Arguments) -> Value:
     """Note what would change if the variables became resources or the ops got other names."""
+    m.run.session_runs.append(m.heap.tick())
     fetches = arguments.get(0, "fetches") or NONE
     feeds = present(arguments.get(1, "feed_dict") or NONE)
     fed = [key for feed in feeds if isinstance(feed, Box) for key in feed.items.keys]

@@ -11,6 +11,7 @@ from migrate.analysis.heap import UNSET, Heap, Mark, Outcome, Scope, Slot, Value
 from migrate.analysis.project import Project, Source
 from migrate.analysis.trace import Environment, Frame, Place, Run, Step, Trace
 from migrate.analysis.values import (
+    CONTROL_FLOW,
     DATA,
     NO_TRAITS,
     NONE,
@@ -118,6 +119,8 @@ class Machine:
                 self.run.ref_semantics.append(("reads a variable before its update", self.place))
         if self.ambient or self.escaped:
             traits |= self.ambient | self.escaped
+        if traits and self.run.first_control_flow is None and traits & CONTROL_FLOW:
+            self.run.first_control_flow = self.step
         self.spend(len(nodes) // 16)
         source = self.environment.source
         time = self.heap.tick()

@@ -214,7 +214,6 @@ def _compound(m: Machine, name: str, last: str, arguments: Arguments, traits: Tr
             m.run.keywords_seen.add("frozen layer")
     if is_layer and "a training flag in an arg_scope" in m.run.keywords_seen:
         traits |= Trait.BRANCH
-    tf_control.note_control_flow(m, traits)
     held = [leaf for leaf in leaves(given) if calls.is_own_callable(leaf)]
     held += [callback for node in objects for callback in node.callbacks]
     if last[:1].isupper() and Trait.SYMBOLIC not in traits:

@@ -9,7 +9,6 @@ from migrate.analysis.heap import Value
 from migrate.analysis.machine import SINGLE, Machine, samples
 from migrate.analysis.trace import Entered
 from migrate.analysis.values import (
-    CONTROL_FLOW,
     DATA,
     NONE,
     Arguments,
@@ -54,11 +53,6 @@ def flatten(m: Machine, value: Value) -> Value:
     return m.join([m.box(list, flat(option)) for option in options(value)])
 
 
-def note_control_flow(m: Machine, traits: Trait) -> None:
-    if traits & CONTROL_FLOW and m.run.first_control_flow is None:
-        m.run.first_control_flow = m.step
-
-
 def _through(m: Machine, value: Value, inputs: list[Value], traits: Trait, label: str) -> Value:
     """The structure of `value`, with new tensors that depend on it and on `inputs`."""
 
@@ -79,7 +73,6 @@ def call(m: Machine, name: str, last: str, arguments: Arguments) -> Value | None
     if last not in tf_names.BODY_LOOPS | tf_names.BRANCHES:
         return None
     traits = Trait.BRANCH if last in tf_names.BRANCHES else tf_names.traits_of(name) | Trait.LOOP
-    note_control_flow(m, traits)
     if last in tf_names.BRANCHES:
         results = [
             calls.call(m, leaf, Arguments(), entered=Entered.BRANCH)

@@ -72,7 +72,7 @@ VARIABLE_MAKERS = _words(
 SETTINGS = _words(
     """disable_control_flow_v2 disable_eager_execution disable_resource_variables
     disable_v2_behavior enable_control_flow_v2 enable_eager_execution enable_resource_variables
-    enable_v2_behavior set_random_seed"""
+    enable_v2_behavior output_all_intermediates set_random_seed"""
 )
 
 BODY_LOOPS = _words("foldl foldr map_fn scan vectorized_map while_loop")

@@ -136,6 +136,13 @@ class Place(NamedTuple):
 class Switch(Enum):
     RESOURCE_VARIABLES = "enable_resource_variables"
     CONTROL_FLOW_V2 = "enable_control_flow_v2"
+    LEAN_BRANCHES = "output_all_intermediates"
+    """Inside a layer, TF 1.15 gives a v2 branch extra outputs on which a tape raises."""
+
+    @property
+    def call(self) -> str:
+        is_lean = self is Switch.LEAN_BRANCHES
+        return f"experimental.{self.value}(False)" if is_lean else f"{self.value}()"
 
 
 class Collected(NamedTuple):
@@ -165,6 +172,7 @@ class Run:
     inspected: list[tuple[Node, Place]] = field(default_factory=list)
     unseen_code: list[tuple[int, Place]] = field(default_factory=list)
     """When and where exec or %run may have changed any variable."""
+    session_runs: list[int] = field(default_factory=list)
     patched: Place | None = None
     gave_up: str | None = None
     calls: list[GradientCall] = field(default_factory=list)

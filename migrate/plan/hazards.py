@@ -209,16 +209,21 @@ def unfinished_runs(analysis: Analysis, site: Site) -> Iterator[Finding]:
             yield Finding("RT109", message)
 
 
-def repeated_control_flow(
+def tf1_control_flow(
     analysis: Analysis, flow: Flow, flow_of: Callable[[GradientCall], Flow]
 ) -> Iterator[Finding]:
-    """Measured on TF 1.15: a tape raises on a v2 branch that has been differentiated before."""
+    """Two things that v2 control flow cannot do under a tape on TF 1.15. Both raise there."""
     call = flow.call
-    if not (Trait.BRANCH in flow.traits and is_written_for_tf1(analysis.project, call.run)):
+    if not (flow.traits & CONTROL_FLOW and is_written_for_tf1(analysis.project, call.run)):
         return
     earlier = [flow_of(other).path for other in call.run.calls if other.time < call.time]
-    for node in flow.path:
+    last_run = max((time for time in call.run.session_runs if time < call.time), default=0)
+    for node in (node for node in flow.path if node.traits & CONTROL_FLOW):
         if Trait.BRANCH in node.traits and any(node in path for path in earlier):
-            message = "needs v2 control flow, and the program differentiates one branch twice"
-            yield Finding("RT105", message, place_of(node))
-            return
+            what = "differentiates one branch twice"
+        elif node.time < last_run:
+            what = "runs a Session between making a loop or branch and differentiating it"
+        else:
+            continue
+        yield Finding("RT105", f"needs v2 control flow, and the program {what}", place_of(node))
+        return

@@ -131,7 +131,7 @@ class _Attempt:
                 )
             except Refusal as refusal:
                 self.setbacks.refuse([use.site], refusal)
-            repeats = hazards.repeated_control_flow(self.analysis, use.flow, self.planner.flow)
+            repeats = hazards.tf1_control_flow(self.analysis, use.flow, self.planner.flow)
             for finding in (*hazards.assumptions(self.analysis, use.flow), *repeats):
                 self.plan.assume(use.site, finding)
 

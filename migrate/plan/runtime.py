@@ -42,8 +42,9 @@ def could_also_be_tf1(run: Run) -> bool:
 def last_setting(run: Run, switch: Switch) -> tuple[bool, Step] | None:
     """Whether the program's own last word turns the switch on, and where it says so."""
     meanings = {
-        **dict.fromkeys((switch.value, "enable_v2_behavior"), True),
-        **dict.fromkeys((_DISABLES[switch], "disable_v2_behavior"), False),
+        switch.value: True,
+        "enable_v2_behavior": switch in _DISABLES,
+        **dict.fromkeys((_DISABLES.get(switch, ""), "disable_v2_behavior"), False),
     }
     said = [(meanings[name], step) for name, step in run.settings if name in meanings]
     return said[-1] if said else None

@@ -12,7 +12,7 @@ from migrate.analysis.values import CONTROL_FLOW, Kind, Trait
 from migrate.plan.flow import Flow, place_of
 from migrate.plan.names import Names, first_free_statement
 from migrate.plan.records import AddedSwitch, Finding, Insert, Plan, Refusal
-from migrate.plan.runtime import could_also_be_tf1, is_written_for_tf1, last_setting, may_be_tf1
+from migrate.plan.runtime import could_also_be_tf1, last_setting, may_be_tf1
 
 
 def needed(project: Project, flow: Flow, control_flow: Trait) -> list[Switch]:
@@ -28,11 +28,13 @@ def needed(project: Project, flow: Flow, control_flow: Trait) -> list[Switch]:
         for node in variables
     )
     wanted = [Switch.RESOURCE_VARIABLES] * wants_resources + [Switch.CONTROL_FLOW_V2] * wants_v2
+    if is_tf1 and any(Trait.BRANCH in n.traits and n.label not in BRANCHES for n in flow.path):
+        wanted.append(Switch.LEAN_BRANCHES)
     return [switch for switch in wanted if not _is_on(run, switch)]
 
 
 def _first_affected(run: Run, switch: Switch) -> Step | None:
-    if switch is Switch.CONTROL_FLOW_V2:
+    if switch is not Switch.RESOURCE_VARIABLES:
         return run.first_control_flow
     return next((node.step for node in run.variables if node.step), None)
 
@@ -45,9 +47,7 @@ def _is_on(run: Run, switch: Switch) -> bool:
 def assumptions(project: Project, flow: Flow, switch: Switch) -> Iterator[Finding]:
     run = flow.call.run
     if project.is_library(run.entry) or (run.has_unknown_inputs and not has_main_guard(run.entry)):
-        message = (
-            f"importing {run.entry.path.name} would call {switch.value}() for every user of it"
-        )
+        message = f"importing {run.entry.path.name} would call {switch.call} for every user of it"
         yield Finding("RT104", message)
     hazards = []
     if switch is Switch.RESOURCE_VARIABLES:
@@ -56,13 +56,8 @@ def assumptions(project: Project, flow: Flow, switch: Switch) -> Iterator[Findin
             hazards.append(("computes with the result of an assignment", place))
     elif "back_prop=False" in run.keywords_seen:
         hazards = [("has a loop with back_prop=False", flow.call.place)]
-    elif is_written_for_tf1(project, run):
-        # Measured on TF 1.15: a tape raises on the v2 branches of dropout and fused batch norm.
-        layers = (n for n in flow.path if Trait.BRANCH in n.traits and n.label not in BRANCHES)
-        places = filter(None, map(place_of, layers))
-        hazards = [("has a layer that branches on a training flag", place) for place in places]
     for what, place in hazards[:1]:
-        yield Finding("RT105", f"needs {switch.value}(), and the program {what}", place)
+        yield Finding("RT105", f"needs {switch.call}, and the program {what}", place)
 
 
 def position(run: Run, switch: Switch) -> tuple[Source, Step | None]:
@@ -74,7 +69,7 @@ def position(run: Run, switch: Switch) -> tuple[Source, Step | None]:
         steps = [step for step in setting[1].chain() if step.frame.source is entry]
         steps = [step for step in steps if step.end < deadline and step.completed]
         if not steps:
-            message = f"{switch.value}() has no place between the header and the first variable"
+            message = f"{switch.call} has no place between the header and the first variable"
             raise Refusal("RT220", message, setting[1].place)
         return entry, steps[0]
     imports = [step for step in run.top_level.get(entry, []) if step.end < deadline]
@@ -108,5 +103,5 @@ def add(plan: Plan, names: Names, wanted: list[tuple[Run, Switch]]) -> None:
             continue
         done.add((switch, statement))
         module = names.compat_v1(source, step)
-        plan.add(source, Insert(statement, (f"{module}.{switch.value}()",), after=bool(step)))
+        plan.add(source, Insert(statement, (f"{module}.{switch.call}",), after=bool(step)))
         plan.switches.append(AddedSwitch(switch, Place(source, statement)))

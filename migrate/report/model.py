@@ -37,7 +37,7 @@ class SiteResult:
 
 @dataclass(frozen=True)
 class SwitchResult:
-    name: str
+    call: str
     location: Location
 
 

@@ -21,7 +21,7 @@ def render(migration: Migration, written: bool, advise: bool = True) -> str:
         ]
     lines += _notes(migration)
     lines += [
-        f"{_where(s.location)}: added {s.name}(), which tapes need here" for s in migration.switches
+        f"{_where(s.location)}: added {s.call}, which tapes need here" for s in migration.switches
     ]
     lines += [""] * bool(lines) + [
         *_totals(migration),

@@ -15,7 +15,7 @@ CASES = [
     ("RT105", V1 + "w = tf.Variable(1.0)\ng = tf.gradients(w * x, w)\ntf.Session().run(g, {w: 2})"),
     (
         "RT105",
-        V1 + "on = tf.placeholder(tf.bool)\ng = tf.gradients(tf.layers.dropout(x, training=on), x)",
+        V1 + "y = tf.map_fn(tf.sin, x)\ntf.Session().run(y)\ng = tf.gradients(y, x)",
     ),
     ("RT106", V1 + "def f(v):\n    return tf.gradients(tf.sin(v), v)"),
     ("RT107", V1 + "g = tf.gradients(x * x, x)\ny = 2 * x\ntf.Session().run('mul_1:0')"),
