@@ -64,7 +64,7 @@ class _Pair:
         self._followed: set[int] = set()
         self._unfollowed: set[int] = set()
         self._bad_effects: dict[int, str] = {}
-        for calls, detail in self._compare_effects():
+        for calls, detail in (*self._compare_effects(), *self._added_updates()):
             for number in calls:
                 self._bad_effects.setdefault(number, detail)
 
@@ -230,6 +230,19 @@ class _Pair:
                 problem = self._closest(update, candidates)
                 if problem and (candidates or self._is_lost(update, actual.updates)):
                     yield update["calls"], f"the update of the variable {update['name']}: {problem}"
+
+    def _added_updates(self) -> Iterator[tuple[list[int], str]]:
+        """In a Session, variables that the gradients now train and that the original only reads."""
+        originals = {new.id: old for old, new in self._partners.items()}
+        for step in self.old.steps:
+            expected, actual = (side.effects.get(str(step.id)) for side in (self.old, self.new))
+            if expected is None or actual is None or not expected.updates:
+                continue
+            only_read = set(step.state) - {update["name"] for update in expected.updates}
+            for update in actual.updates:
+                if update["name"] in only_read and self.new.load(update["value"]).any():
+                    calls = [originals[number] for number in update["calls"]]
+                    yield calls, f"only the new version updates the variable {update['name']}"
 
     def _is_lost(self, update: dict[str, Any], others: list[dict[str, Any]]) -> bool:
         """A port may rename a variable, and need not touch one that did not change."""

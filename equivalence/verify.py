@@ -106,7 +106,8 @@ def _try(bench: Workbench, before: Side, after: Side, sites: Sequence[SiteRef]) 
         verification = _noting(verification, _failure_note(after, second))
     if first.stopped:
         verification = _noting(
-            verification, "The command was stopped once it only repeated itself."
+            verification,
+            "The command was stopped once it only repeated itself. Later code was not checked.",
         )
     if not first.runtime:
         verification = _noting(verification, "The command never imported TensorFlow.")

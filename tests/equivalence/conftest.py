@@ -14,15 +14,21 @@ from equivalence.verify import SiteRef, verify
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(__file__).parent / "programs"
+TF1_PYTHON = Path(os.environ.get("RETAPE_TF1_PYTHON") or ROOT / ".venv-tf1/bin/python")
 collect_ignore = ["programs"]
 
 
 @pytest.fixture(scope="session")
 def tf1_python():
-    python = os.environ.get("RETAPE_TF1_PYTHON") or ROOT / ".venv-tf1/bin/python"
-    if not Path(python).exists():
+    if not TF1_PYTHON.exists():
         pytest.skip("no TensorFlow 1.15: run .ci/install-tf1, or set RETAPE_TF1_PYTHON")
-    return str(python)
+    return str(TF1_PYTHON)
+
+
+@pytest.fixture(scope="session")
+def any_python():
+    """For tests in which the version plays no part. TensorFlow 1.15 starts faster."""
+    return str(TF1_PYTHON) if TF1_PYTHON.exists() else sys.executable
 
 
 @pytest.fixture(scope="session", params=["tf2", "tf1"])

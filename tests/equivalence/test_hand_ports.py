@@ -1,11 +1,10 @@
 """Ports that are written differently from the original, and originals that cannot be replayed.
 
-In each program, lines that start with `-` are the original's and those with `+` the port's.
+In the program, lines that start with `-` are the original's and those with `+` the port's.
 """
 
 import functools
 import re
-import sys
 
 import pytest
 
@@ -13,11 +12,11 @@ from equivalence.reference import assert_matches_recording
 from equivalence.summary import render
 from equivalence.verify import Outcome
 
-SESSIONS = """
+PROGRAM = """
 import os
 import numpy as np
 import tensorflow.compat.v1 as tf
-tf.disable_eager_execution()
+tf.enable_eager_execution()
 tf.enable_resource_variables()
 +tf.enable_control_flow_v2()
 
@@ -100,6 +99,13 @@ def guarded_update_reversed(x):
 +    step = -tape.gradient(y, w)
     run(tf.group(tf.cond(tf.norm(step) < 99, lambda: w.assign_sub(step), lambda: w + 0)))
 
+def frozen_variable_trained(x):
+    w, frozen = tf.Variable(tf.ones([3])), tf.Variable(tf.ones([3]))
+    tape, y = recorded(lambda w, frozen: w * x * frozen, w, frozen)
+-    steps = tf.gradients(y, [w, frozen])[:1]
++    steps = tape.gradient(y, [w, frozen])
+    run(tf.train.GradientDescentOptimizer(0.1).apply_gradients(zip(steps, [w, frozen])))
+
 def with_an_effect_on_the_path(x):
     count = tf.Variable(0, use_resource=False)
     with tf.control_dependencies([count.assign_add(1)]):
@@ -145,14 +151,6 @@ def unrepeatable_and_used_otherwise(x):
 -    run(x - tf.gradients(y, x)[0])
 +    run(x + tape.gradient(y, x))
 
-def main(names):
-    for name in names:
-        with tf.Graph().as_default():
-            globals()[name](tf.random.normal([3]))
-"""
-LIVE = """
-import tensorflow as tf
-tf.compat.v1.enable_v2_behavior()
 w, v = tf.Variable([1.0, 2.0]), tf.Variable([1.0, 2.0])
 
 +def slope(forward, x):
@@ -181,66 +179,69 @@ def used_otherwise_after_other_steps(x):
 
 def main(names):
     for name in names:
-        for _ in range(5):
-            globals()[name](tf.random.normal([2]))
+        scenario = globals()[name]
+        if hasattr(scenario, "python_function"):
+            for _ in range(5):
+                scenario(tf.random.normal([2]))
+        else:
+            with tf.Graph().as_default():
+                scenario(tf.random.normal([3]))
 """
 # For each function, its outcome and words that its verdict must hold.
 EXPECTED = {
-    SESSIONS: {
-        "tape_not_taken": (Outcome.NOT_REACHED, "still calls tf.gradients"),
-        "indexed_twice": (Outcome.MISMATCH, "row 0"),
-        "merged": (Outcome.NOT_REACHED, "merges or splits"),
-        "called_again": (Outcome.MATCH, ""),
-        "called_again_beside_the_first": (Outcome.MISMATCH, "step 1"),
-        "created_in_another_order": (Outcome.MATCH, ""),
-        "feeds_swapped": (Outcome.MISMATCH, "step 1"),
-        "fed_otherwise": (Outcome.MATCH, "on the original's feed"),
-        "guarded_update": (Outcome.MATCH, ""),
-        "guarded_update_reversed": (Outcome.MISMATCH, "the update of the variable"),
-        "with_an_effect_on_the_path": (Outcome.MATCH, ""),
-        "with_the_runs_own_draws": (Outcome.MATCH, ""),
-        "unrepeatable": (Outcome.MATCH, "decided by the twin"),
-        "unrepeatable_with_a_lost_path": (Outcome.MISMATCH, "with the twin"),
-        "unrepeatable_and_stopped_by_the_tape": (Outcome.NOISY, "differs from itself"),
-        "unrepeatable_with_another_constant": (Outcome.NOISY, "differs from itself"),
-        "unrepeatable_and_used_otherwise": (Outcome.NOISY, "differs from itself"),
-    },
-    LIVE: {
-        "update_reversed": (Outcome.MISMATCH, "the update of the variable"),
-        "through_one_helper": (Outcome.MATCH, ""),
-        "used_otherwise_after_other_steps": (Outcome.MISMATCH, "computed from the result"),
-    },
+    # Eager code is aligned by seeds, so it runs before the ports that add random ops.
+    "update_reversed": (Outcome.MISMATCH, "the update of the variable"),
+    "through_one_helper": (Outcome.MATCH, ""),
+    "used_otherwise_after_other_steps": (Outcome.MISMATCH, "computed from the result"),
+    "tape_not_taken": (Outcome.NOT_REACHED, "still calls tf.gradients"),
+    "indexed_twice": (Outcome.MISMATCH, "row 0"),
+    "merged": (Outcome.NOT_REACHED, "merges or splits"),
+    "called_again": (Outcome.MATCH, ""),
+    "called_again_beside_the_first": (Outcome.MISMATCH, "step 1"),
+    "created_in_another_order": (Outcome.MATCH, ""),
+    "feeds_swapped": (Outcome.MISMATCH, "step 1"),
+    "fed_otherwise": (Outcome.MATCH, "on the original's feed"),
+    "guarded_update": (Outcome.MATCH, ""),
+    "guarded_update_reversed": (Outcome.MISMATCH, "the update of the variable"),
+    "frozen_variable_trained": (Outcome.MISMATCH, "only the new version updates"),
+    "with_an_effect_on_the_path": (Outcome.MATCH, ""),
+    "with_the_runs_own_draws": (Outcome.MATCH, ""),
+    "unrepeatable": (Outcome.MATCH, "decided by the twin"),
+    "unrepeatable_with_a_lost_path": (Outcome.MISMATCH, "with the twin"),
+    "unrepeatable_and_stopped_by_the_tape": (Outcome.NOISY, "differs from itself"),
+    "unrepeatable_with_another_constant": (Outcome.NOISY, "differs from itself"),
+    "unrepeatable_and_used_otherwise": (Outcome.NOISY, "differs from itself"),
 }
-PROGRAM_OF = {name: program for program, cases in EXPECTED.items() for name in cases}
 
 
-def version(program, kept, dropped):
-    return re.sub(rf"(?m)^[{kept}]|^[{dropped}].*\n", "", program)
+def version(kept, dropped):
+    return re.sub(rf"(?m)^[{kept}]|^[{dropped}].*\n", "", PROGRAM)
 
 
 @pytest.fixture(scope="module")
 def run(project_of):
     @functools.cache
-    def verify(python, program):
-        project = project_of(version(program, "-", "+"))
-        port = version(program, "+", "-")
-        command = [python, "-c", f"import port; port.main({list(EXPECTED[program])})"]
+    def verify(python):
+        project = project_of(version("-", "+"))
+        port = version("+", "-")
+        command = [python, "-c", f"import port; port.main({list(EXPECTED)})"]
         return project, project.verify(port, command, emit_tests=project.root / "checks")
 
     return verify
 
 
-@pytest.mark.parametrize("function", PROGRAM_OF)
+@pytest.mark.parametrize("function", EXPECTED)
 def test_a_hand_port_gets_its_verdict(run, python, function):
-    project, verification = run(python, PROGRAM_OF[function])
-    outcome, words = EXPECTED[PROGRAM_OF[function]][function]
+    project, verification = run(python)
+    outcome, words = EXPECTED[function]
     verdicts = project.verdicts(verification, function)
     assert {verdict.outcome for verdict in verdicts} == {outcome}, render(verification)
     assert words in verdicts[0].detail
 
 
-def test_what_the_twin_proves_can_be_kept_as_a_test(run):
-    project, verification = run(sys.executable, SESSIONS)
+def test_what_the_twin_proves_can_be_kept_as_a_test(run, any_python, monkeypatch):
+    monkeypatch.setenv("RETAPE_PYTHON", any_python)
+    project, verification = run(any_python)
     assert "unrepeatable" in project.proved(verification), render(verification)
-    (project.root / "port.py").write_text(version(SESSIONS, "+", "-"))
+    (project.root / "port.py").write_text(version("+", "-"))
     assert_matches_recording(project.root / "checks/recorded_gradients")

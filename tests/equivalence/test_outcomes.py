@@ -224,9 +224,9 @@ def test_reordered_sources_match_only_where_a_run_shows_that_they_are_used_alike
     assert outcomes == [Outcome.MATCH, Outcome.MISMATCH, Outcome.NOISY], render(verification)
 
 
-def test_a_failure_of_the_new_version_proves_nothing(project_of):
+def test_a_failure_of_the_new_version_proves_nothing(project_of, any_python):
     port = ported(SMALL) + "    raise KeyError('after the gradient')\n"
-    verification = project_of(SMALL).verify(port, [sys.executable, "port.py"])
+    verification = project_of(SMALL).verify(port, [any_python, "port.py"])
     [verdict] = verification.verdicts
     assert verdict.outcome is Outcome.NEW_FAILS
     assert "KeyError: 'after the gradient'" in verdict.detail
@@ -240,10 +240,10 @@ def test_an_op_without_a_deterministic_kernel_is_run_again_without_determinism(p
     assert "determinism was turned off" in render(verification)
 
 
-def test_asking_for_a_gpu_never_falls_back(project_of, monkeypatch):
+def test_asking_for_a_gpu_never_falls_back(project_of, any_python, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
     with pytest.raises(HarnessError, match="--device gpu: CUDA_VISIBLE_DEVICES hides"):
-        project_of(SMALL).verify(ported(SMALL), [sys.executable, "port.py"], device="gpu")
+        project_of(SMALL).verify(ported(SMALL), [any_python, "port.py"], device="gpu")
 
 
 def test_the_refusal_on_tf1_explains_cuda_10(project_of, tf1_python, monkeypatch):
@@ -272,10 +272,10 @@ def test_an_upgrade_difference_is_reported_apart(project_of, tf1_python):
     assert "from TensorFlow 1.15.5 to TensorFlow 2" in render(verification)
 
 
-def test_an_emitted_test_keeps_checking_the_new_code(project_of, python, monkeypatch):
+def test_an_emitted_test_keeps_checking_the_new_code(project_of, any_python, monkeypatch):
     project = project_of(SMALL)
     emitted, port = project.root / "checks", project.root / "port.py"
-    assert project.verify(ported(SMALL), [python, str(port)], emit_tests=emitted).ok
+    assert project.verify(ported(SMALL), [any_python, str(port)], emit_tests=emitted).ok
     data = emitted / "recorded_gradients"
     assert {path.suffix for path in data.rglob("*.*")} == {".json", ".jsonl", ".npy"}
 
@@ -284,7 +284,7 @@ def test_an_emitted_test_keeps_checking_the_new_code(project_of, python, monkeyp
     run = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=emitted, capture_output=True)
     assert b"1 passed" in run.stdout, run.stdout.decode()
 
-    monkeypatch.setitem(os.environ, "RETAPE_PYTHON", python)
+    monkeypatch.setitem(os.environ, "RETAPE_PYTHON", any_python)
     port.write_text(port.read_text().replace("tf.sin", "tf.cos"))
     with pytest.raises(AssertionError, match="mismatch"):
         assert_matches_recording(data)

@@ -23,10 +23,10 @@ PROGRAM = """
 
 
 @pytest.fixture
-def cross(project_of, tf1_python, tmp_path):
-    """Both interpreters are TensorFlow 1.15, which starts fastest. The program tells them apart."""
+def cross(project_of, any_python, tmp_path):
+    """Two scripts start one interpreter, and the program tells them apart."""
     for name in "old", "new":
-        (tmp_path / name).write_text(f'#!/bin/sh\nRUNTIME={name} exec "{tf1_python}" "$@"\n')
+        (tmp_path / name).write_text(f'#!/bin/sh\nRUNTIME={name} exec "{any_python}" "$@"\n')
         (tmp_path / name).chmod(0o755)
 
     def verify(original_runs_on, port_runs_on):
