@@ -84,7 +84,7 @@ def migrate(arguments: Namespace) -> int:
             diff.unified(migration.changes, here if base.is_relative_to(here) else base)
         )
         sys.stdout.flush()
-    _say(terminal.render(migration, written))
+    _say(terminal.render(migration, written, tried=arguments.command is not None))
     return 0 if migration.is_complete and (written or not migration.changes) else 1
 
 

@@ -11,7 +11,7 @@ from equivalence.options import RunOptions
 from equivalence.verify import Outcome as Verdict
 from equivalence.verify import SiteRef, Verification, verify
 from migrate.migration import Migrator
-from migrate.report.model import Migration, SiteResult
+from migrate.report.model import Migration, Outcome, SiteResult
 from migrate.source.document import Location
 
 
@@ -58,6 +58,7 @@ def migrate_what_is_proved(
 ) -> tuple[Migration, list[Verification]]:
     """What is returned was run exactly as it is: a smaller set of rewrites is run again."""
     runs: list[Verification] = []
+    trial = replace(options, emit_tests=None)
 
     def narrow(wanted: set[Location]) -> set[Location] | None:
         """The largest subset found that proves itself. None if the new version does not run."""
@@ -65,7 +66,7 @@ def migrate_what_is_proved(
             migration = migrator.migrate(unsafe=True, only=wanted)
             if not migration.changes:
                 break
-            runs.append(result := verify_migration(migration, root, command, options))
+            runs.append(result := verify_migration(migration, root, command, trial))
             applied = [site for site in _in_scripts(migration) if site.applied]
             proved = {s.location for s in applied if _reference(s, root, True) in result.proved}
             if result.ok and proved == wanted:
@@ -85,7 +86,12 @@ def migrate_what_is_proved(
             found = narrow(proved | group)
             proved = found if found and found >= proved else proved
     migration = migrator.migrate(unsafe=True, only=proved)
-    sites = tuple(replace(site, reasons=()) if site.applied else site for site in migration.sites)
+    if options.emit_tests and migration.changes:
+        runs[-1:] = [verify_migration(migration, root, command, options)]
+    sites = tuple(
+        replace(site, outcome=Outcome.REWRITTEN, reasons=()) if site.applied else site
+        for site in migration.sites
+    )
     return replace(migration, sites=sites), runs
 
 

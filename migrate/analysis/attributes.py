@@ -50,7 +50,7 @@ def _get(m: Machine, value: Value, name: str, calling: bool) -> Value:
         if value.name.endswith(".FLAGS"):
             return _get(m, DATA, name, calling)
         if name == "__dict__":
-            return namespace(value)
+            return namespace(m, value)
         if name == "modules" and value.name == "sys":
             m.trace.looks_up_code = True
         return External(f"{value.name}.{name}")
@@ -84,11 +84,11 @@ def _get(m: Machine, value: Value, name: str, calling: bool) -> Value:
     return m.join([*stored, Method(value, name) if calling else DATA])
 
 
-def namespace(holder: Value) -> Value:
+def namespace(m: Machine, holder: Value) -> Value:
     """The __dict__ of an object or a module."""
     for option in present(holder):
-        if isinstance(option, Instance):
-            option.is_inspected = True
+        if isinstance(option, Instance) and option.cls:
+            m.trace.inspected_classes.add(option.cls.node)
     return Wrapped("namespace", holder)
 
 
@@ -102,7 +102,7 @@ def _instance_attribute(m: Machine, instance: Instance, name: str, calling: bool
     if name == "__class__" and instance.cls:
         return instance.cls
     if name == "__dict__":
-        return namespace(instance)
+        return namespace(m, instance)
     stored = instance.scope.get(name)
     found = [*defined(stored), *defined(instance.scope.get(ANY_NAME))]
     if UNSET in options(stored):

@@ -81,6 +81,8 @@ def _decorate(
 ) -> Value:
     for at, decorator in reversed(list(zip(node.decorator_list, decorators, strict=True))):
         m.at = at
+        if isinstance(value, Function) and "RegisterGradient" in ast.unparse(at):
+            m.run.gradient_functions.append(value)
         if all(map(_is_understood, present(decorator))):
             decorated = calls.call(m, decorator, Arguments([value]), Entered.INDIRECTLY)
             if present(decorated) and all(map(_is_understood, present(decorated))):

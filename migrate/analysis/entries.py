@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
 from migrate.analysis import imports, outside, syntax, tf_names
 from migrate.analysis.machine import GaveUp, Machine
-from migrate.analysis.project import Project, Source
+from migrate.analysis.project import Project, Source, has_main_guard
 from migrate.analysis.reach import Reach, find_reach, is_public, spelling
 from migrate.analysis.trace import Entered, Environment, Frame, GradientCall, Place, Run, Trace
-from migrate.analysis.values import Module
+from migrate.analysis.values import Module, ancestors
 
 # Work is counted in statements run, so that the outcome is the same on every machine.
 _WORK_FOR_PROGRAM = 100_000
@@ -70,6 +70,7 @@ class _Driver:
         self.m = Machine(project)
         self.is_settled = False
         """Every caller has had its run, so a call that was not made is in a dead branch."""
+        self.scripts_run: set[Source] = set()
         self.opened: set[ast.AST] = set()
         self.leads_to: dict[object, set[ast.AST]] = defaultdict(set)
         for _, call in reach.suspects:
@@ -81,6 +82,7 @@ class _Driver:
     def run_everything(self) -> None:
         for source in sorted(self.reach.scripts, key=lambda source: source.path):
             self._run_script(source)
+        self._run_importers(self.reach.functions.values())
         # Callers first: running one settles the functions that it calls.
         ordered = self.reach.above(*self.reach.functions)
         functions = [item for item in ordered if isinstance(item, syntax.Definition)]
@@ -93,6 +95,20 @@ class _Driver:
                 break
             self.is_settled = True
         self._run_dead_branches()
+        # Blocks and watches may go where the forward pass is built, and affect all who use it.
+        builders = ancestors(target for call in self.m.trace.calls for target in call.targets)
+        self.m.follows_dead_branches = False
+        self._run_importers(node.source for node in builders)
+
+    def _run_importers(self, sources: Iterable[Source]) -> None:
+        """A script can use code without naming it, as through a registry or a new name."""
+        for source in dict.fromkeys(sources):
+            for user in () if self.project.is_library(source) else self.project.importers(source):
+                is_script = not self.project.is_library(user) or (
+                    user.parsed and has_main_guard(user)
+                )
+                if user not in self.scripts_run and is_script and user.parsed:
+                    self._run_script(user)
 
     def _is_open(self, function: syntax.Definition) -> bool:
         source, trace = self.reach.functions[function], self.m.trace
@@ -139,6 +155,8 @@ class _Driver:
         trace.calls[known:] = [call for call in trace.calls[known:] if call.place.node in wanted]
 
     def _run_script(self, source: Source) -> None:
+        self.scripts_run.add(source)
+
         def program() -> None:
             for folder in reversed(source.path.parents):
                 if self.project.is_package(folder) and self.project.is_library(source):
@@ -178,6 +196,7 @@ class _Driver:
             return
         budget = _WORK_FOR_LIBRARY_CALL if is_library else _WORK_FOR_PROGRAM
         m.reset(budget + _WORK_FOR_LINE * len(run.entry.document.lines))
+        m.trace.runs.append(run)
         m.run, m.nested_functions = run, []
         run.sources += m.kept_imports
         run.top_level |= m.kept_imports

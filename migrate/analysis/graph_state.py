@@ -32,7 +32,6 @@ from migrate.analysis.values import (
 _LOOK_UPS = {
     *("get_tensor_by_name", "get_operation_by_name", "as_graph_element", "get_operations"),
 }
-_LAYER_VARIABLES = re.compile(r"(kernel|bias|weights|biases|gamma|beta|moving_\w+|embeddings)$")
 _FLAGS = ("training", "is_training")
 
 
@@ -145,5 +144,9 @@ def _note_names(m: Machine, value: Value) -> None:
         op, colon, _ = name.rpartition("/")[2].partition(":")
         op = re.sub(r"_\d+$", "", op)
         known = {re.sub(r"_\d+$", "", variable.label) for variable in m.run.variables}
-        if colon and known and (ANY_TEXT in op or op in known or _LAYER_VARIABLES.match(op)):
+        if (
+            colon
+            and known
+            and (ANY_TEXT in op or op in known or variables.LAYER_VARIABLE.match(op))
+        ):
             m.run.ref_semantics.append(("fetches a variable by its name", m.place))

@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 from pathlib import Path
 
-from migrate.analysis import attributes, opaque, statements, tf_names
+from migrate.analysis import attributes, opaque, statements, tf_names, variables
 from migrate.analysis.heap import UNSET, Value
 from migrate.analysis.machine import Machine
 from migrate.analysis.trace import Entered, Environment, Frame
-from migrate.analysis.values import ANY_TEXT, Const, External, Module, Node, present
+from migrate.analysis.values import Const, External, Module, Node, present
 
 _WORK_FOR_IMPORT = 30_000
 
@@ -42,7 +42,7 @@ def load(m: Machine, path: Path, name: str = "") -> Module:
 
 def _effects(m: Machine) -> object:
     run = m.run
-    declared = sum(variable.label != ANY_TEXT for variable in run.variables)
+    declared = sum(variable.label != variables.LAYERS_OWN for variable in run.variables)
     return declared, len(run.calls), len(run.settings), len(run.collected), run.patched, m.escaped
 
 
@@ -80,7 +80,7 @@ def _submodule(m: Machine, module: Module, name: str) -> Module | None:
 
 def member(m: Machine, module: Module, name: str) -> Value:
     if name == "__dict__":
-        return attributes.namespace(module)
+        return attributes.namespace(m, module)
     found = attributes.defined(module.scope.get(name))
     found += attributes.defined(module.scope.get(attributes.ANY_NAME))
     if found:

@@ -39,6 +39,7 @@ _GIVE_DATA = {
     *("get_weights", "set_weights", "evaluate", "fit", "train_on_batch", "summary", "compile"),
     *("load_weights", "save_weights", "save", "restore", "load", "get_config"),
 }
+_BUILDS = {"", "__call__", "apply", "build", "call"}
 _GIVE_UPDATES = {"minimize", "apply_gradients", "get_updates"}
 _OP_STRUCTURE = {"inputs", "outputs", "type", "op_def", "node_def", "consumers"}
 _LENT = CONTROL_FLOW | Trait.UNSEEN | Trait.UNRECORDED | Trait.FUNCTION | Trait.OVERRIDE
@@ -203,6 +204,8 @@ def call_method(m: Machine, node: Node, name: str, arguments: Arguments) -> Valu
         m.trace.unresolved_methods.add(name)
     if name == "eval":
         return graph_state.run_session(m, arguments.after(node))
+    if name in ("set_shape", "initialized_value") and variables.is_variable(node):
+        m.run.ref_semantics.append((f"calls {name}() on a variable", m.place))
     if name in _GIVE_DATA:
         return DATA
     if name in _GIVE_UPDATES:
@@ -243,7 +246,8 @@ def call(m: Machine, node: Node, arguments: Arguments, method: str = "") -> Valu
     held = [*(f for member in members for f in member.callbacks), *memory]
     entered = Entered.FROM_OUTSIDE if Trait.UNSEEN in traits else Entered.INDIRECTLY
     returned = calls.call_back(m, [*held, *given], given, entered)
-    made = variables.implied(m, node) if node.kind not in SINGLE else []
+    may_build = method in _BUILDS or Trait.UNSEEN in traits
+    made = [] if node.kind in SINGLE else variables.implied(m, node, may_build)
     for other in nodes_in(given):
         traits |= lent(other)
     inputs = [node, *remembered, *made, *calls.reachable_nodes(given), *returned]

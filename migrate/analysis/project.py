@@ -24,6 +24,7 @@ _NAMES_MODULES = re.compile(
     rb"from [\w. ]+import *\([^)]*\)"
     rb"|(?:from|import|%run)[ _](?:[^\r\n\\]|\\\r?\n)*|['\"]\w+[.:][\w.:]+"
 )
+_FEW_FILES = 20
 _IMPORTED = re.compile(rb"^(?:from|import) +(\w+)", re.MULTILINE)
 
 
@@ -41,7 +42,7 @@ class Source:
 
     @cached_property
     def parsed(self) -> Document | None:
-        read = read_notebook if self.path.suffix == ".ipynb" else read_script
+        read = read_notebook if self.path.suffix.lower() == ".ipynb" else read_script
         try:
             return None if self.problem else read(self.path, self.raw)
         except Unreadable as problem:
@@ -68,8 +69,12 @@ class Source:
     def uses_graph_api(self) -> bool:
         return _GRAPH_API.search(self.raw) is not None
 
+    @cached_property
+    def edits_search_path(self) -> bool:
+        return b"sys.path" in self.raw
+
     def contains(self, word: str) -> bool:
-        encoded = word.encode()
+        encoded = os.fsencode(word)
         if encoded not in self.raw:
             return False
         if self.path.suffix == ".ipynb":  # an escape such as \t may stand right before the word
@@ -89,7 +94,8 @@ class Project:
             if path.suffix == ".py":
                 module = path.parent if path.stem == "__init__" else path
                 self._by_name[module.stem].append(module)
-        self._importers: dict[Source, list[Source]] = {}
+        self._importers: dict[Source, dict[Source, None]] = {}
+        self._direct_users: dict[Path, list[Source]] = {}
         self._containing: dict[str, list[Source]] = {}
 
     def with_contents(self, contents: Mapping[Path, bytes]) -> Project:
@@ -111,35 +117,51 @@ class Project:
                 found[word][source] = None
         return found
 
-    def importers(self, source: Source) -> list[Source]:
+    def importers(self, source: Source) -> dict[Source, None]:
         """The file, and the files that may import it, directly or through others."""
         if source not in self._importers:
-            found = [source]
-            seen = {source}
-            words: set[str] = set()
-            for current in found:
-                packages = (
-                    folder.name for folder in current.path.parents if self.is_package(folder)
-                )
-                for word in {current.path.stem, *packages} - words:
-                    words.add(word)
-                    users = (
-                        *self._importing.get(os.fsencode(word), ()),
-                        *self._members.get(word, ()),
-                    )
-                    new = [user for user in dict.fromkeys(users) if user not in seen]
-                    seen.update(new)
-                    found += new
-            self._importers[source] = sorted(found, key=lambda other: other.path)
+            found, pending = {source: None}, [source]
+            homes: set[Path] = set()
+            for current in pending:
+                for home in (current.path, *filter(self.is_package, current.path.parents)):
+                    if home not in homes:
+                        homes.add(home)
+                        new = [user for user in self._users(home) if user not in found]
+                        found |= dict.fromkeys(new)
+                        pending += new
+            self._importers[source] = dict.fromkeys(sorted(found, key=lambda other: other.path))
         return self._importers[source]
 
+    def _users(self, home: Path) -> list[Source]:
+        """The files that may name this module or package, and not another that is nearer."""
+        if home not in self._direct_users:
+            self._direct_users[home] = self._members.get(home, []) + [
+                user
+                for user in self._importing.get(os.fsencode(home.stem), ())
+                if user.edits_search_path or self._nearest(home.stem, user.path) in (None, home)
+            ]
+        return self._direct_users[home]
+
+    def _nearest(self, name: str, importer: Path) -> Path | None:
+        """What a bare import of the name finds, unless the file has it only as part of a path."""
+        if re.search(rb"\w\." + re.escape(os.fsencode(name)), self.sources[importer].raw):
+            return None
+        found = (self.child(folder, name) for folder in self._search_path(importer))
+        return next((path for path in found if path and path != importer), None)
+
+    def importers_with(self, source: Source, word: str) -> list[Source]:
+        importers = self.importers(source)
+        if len(importers) > _FEW_FILES:
+            return [other for other in self.containing(word) if other in importers]
+        return [other for other in importers if other.contains(word)]
+
     @cached_property
-    def _members(self) -> dict[str, list[Source]]:
+    def _members(self) -> dict[Path, list[Source]]:
         """The files of each package, which import each other without naming it."""
-        found: dict[str, list[Source]] = defaultdict(list)
+        found: dict[Path, list[Source]] = defaultdict(list)
         for path, source in self.sources.items():
             for folder in filter(self.is_package, path.parents):
-                found[folder.name].append(source)
+                found[folder].append(source)
         return found
 
     def child(self, folder: Path, name: str) -> Path | None:
@@ -151,14 +173,20 @@ class Project:
 
     def find(self, name: str, importer: Path, script: Path) -> list[Path]:
         """Where `import name` may lead. Several places mean that sys.path decides."""
-        for folder in (script.parent, *self._search_path(importer)):
-            found = self.child(folder, name)
-            if found and found != importer:
-                return [found]
-        return [
+        nearby = (
+            self.child(folder, name) for folder in (script.parent, *self._search_path(importer))
+        )
+        nearest = [found for found in nearby if found and found != importer][:1]
+        if nearest and not any(self.sources[path].edits_search_path for path in (importer, script)):
+            return nearest
+        named = b" ".join(
+            re.findall(rb"sys\.path.*", self.sources[importer].raw + self.sources[script].raw)
+        )
+        return nearest + [
             path
             for path in self._by_name.get(name, [])
             if path == self.tree.root or not self.is_package(path.parent)
+            if not nearest or (path not in nearest and os.fsencode(path.parent.name) in named)
         ]
 
     def _search_path(self, importer: Path) -> Iterator[Path]:
@@ -186,7 +214,7 @@ class Project:
         if not self.is_package(root):
             return not loose
         # Files that import their neighbours by bare names only work as scripts.
-        names = {source.path.stem.encode() for source in loose} - {root.name.encode()}
+        names = {os.fsencode(source.path.stem) for source in loose} - {os.fsencode(root.name)}
         names -= {name.encode() for name in DATA_PACKAGES | TENSORFLOW_PACKAGES}
         return not any(names.intersection(_IMPORTED.findall(source.raw)) for source in loose)
 
@@ -197,14 +225,19 @@ class Project:
         if any(self.is_package(folder) for folder in source.path.parents):
             return True
         root = self.tree.root
-        return source.path.parent in (root, root / "src") and self._ships_loose_modules
+        if source.path.parent in (root, root / "src"):
+            return bool(
+                re.search(rb"py[_-]modules", self._packaging) or any(root.glob("*.dist-info"))
+            )
+        # A folder without __init__.py is shipped if the packaging names it, or finds such folders.
+        folder = next(part for part in source.path.relative_to(root).parts if part != "src")
+        named = rb"find_namespace|packages\b[^\]\n]*\b" + re.escape(os.fsencode(folder))
+        return re.search(named, self._packaging) is not None
 
     @cached_property
-    def _ships_loose_modules(self) -> bool:
-        root = self.tree.root
-        settings = [root / name for name in PACKAGING_FILES if (root / name).is_file()]
-        declared = any(re.search(rb"py[_-]modules", path.read_bytes()) for path in settings)
-        return declared or any(root.glob("*.dist-info"))
+    def _packaging(self) -> bytes:
+        paths = (self.tree.root / name for name in PACKAGING_FILES)
+        return b"\n".join(path.read_bytes() for path in paths if path.is_file())
 
 
 def has_main_guard(source: Source) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
@@ -53,10 +54,9 @@ def find_reach(project: Project) -> Reach:
 
 def is_public(project: Project, source: Source, definition: syntax.Definition) -> bool:
     """Whether code outside the project is meant to call the function."""
-    owner = source.index.parent[definition]
-    names = [definition.name, *([owner.name] if isinstance(owner, ast.ClassDef) else [])]
-    is_private = any(name.startswith("_") and not name.endswith("__") for name in names)
-    is_private |= names == ["main"] and has_main_guard(source)
+    name = definition.name
+    is_private = name.startswith("_") and not name.endswith("__")
+    is_private |= name == "main" and has_main_guard(source)
     return project.is_library(source) and not is_private and not source.index.function(definition)
 
 
@@ -152,7 +152,7 @@ class _Search:
             return
         self.reach.scripts[source] = None
         stem = source.path.stem
-        imported = re.compile(rb"(import|from)\b[^\n]*\b" + re.escape(stem.encode()))
+        imported = re.compile(rb"(import|from)\b[^\n]*\b" + re.escape(os.fsencode(stem)))
         for other in self.project.importers(source) if not has_main_guard(source) else ():
             if other is not source and imported.search(other.raw) and other.parsed:
                 self.reach.callers[source][other] = None
@@ -184,7 +184,7 @@ class _Search:
         ancestors = (
             s for base in bases - {"object"} for s in self.project.containing(f"class {base}")
         )
-        for other in dict.fromkeys([*importers, *ancestors]):
+        for other in dict.fromkeys([*self.project.importers_with(source, method.name), *ancestors]):
             if not other.contains(method.name):
                 continue
             is_near = other in importers and (
@@ -225,8 +225,7 @@ class _Search:
         """Queue the uses of a module-level name in the files that could import it."""
         uses = [
             (other, node)
-            for other in self.project.importers(source)
-            if other.contains(name)
+            for other in self.project.importers_with(source, name)
             for node in self._reads(other, definition, name)
             if other is source or _may_be_imported(other, node)
         ]
@@ -247,6 +246,10 @@ class _Search:
         strings = (str(node.value) for node in source.index.strings) if source.parsed else ()
         is_hidden = not source.parsed or any(
             s.endswith(name) and dotted_path.fullmatch(s) for s in strings
+        )
+        is_hidden |= source.parsed is not None and (
+            name in source.document.hidden_words
+            or (b"%run" in source.raw and name in source.index.reads)
         )
         if is_hidden and isinstance(definition, ast.AST):
             self.reach.named_out_of_sight.add(definition)

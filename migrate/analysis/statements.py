@@ -18,6 +18,7 @@ from migrate.analysis import (
     imports,
     loops,
     operators,
+    variables,
 )
 from migrate.analysis.heap import UNSET, Outcome, Value
 from migrate.analysis.machine import Attempt, Machine, samples
@@ -95,6 +96,8 @@ def _augmented(m: Machine, statement: ast.AugAssign) -> None:
     old, value = (expressions.evaluate(m, part) for part in (statement.target, statement.value))
     m.at = statement
     name = expressions.OPERATOR_NAMES[type(statement.op)]
+    if any(map(variables.is_variable, present(old))):
+        m.run.ref_semantics.append(("uses += or its like on a variable", m.place))
     mutable = [o for o in present(old) if isinstance(o, Box) and o.kind is not tuple]
     for box in mutable:
         method = "extend" if name == "add" else "update"

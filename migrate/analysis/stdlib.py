@@ -48,7 +48,7 @@ _ADDS_ITEMS = {"append", "extend", "insert", "add", "put", "update", "setdefault
 def call(m: Machine, name: str, arguments: Arguments) -> Value:
     last = name.rpartition(".")[2]
     if name.startswith(("pickle.", "cPickle.", "json.", "dill.", "cloudpickle.", "joblib.dump")):
-        attributes.namespace(m.join(leaves(arguments.all())))
+        attributes.namespace(m, m.join(leaves(arguments.all())))
     if name.endswith(("Error", "Exception")) and nodes_in(arguments.all()):
         return m.node(Kind.OBJECT, arguments.all())
     if _GIVES_DATA.match(name):
@@ -147,7 +147,7 @@ def _copy(m: Machine, value: Value) -> Value:
     if isinstance(value, Box):
         return replace(value, slot=Slot(m.heap.tick(), value.items))
     if isinstance(value, Instance):
-        value.is_inspected = True
+        attributes.namespace(m, value)
         copy = replace(value, scope=m.scope())
         for name, slot in value.scope.slots.items():
             m.store(copy.scope.slot(name), slot.value)
@@ -169,9 +169,9 @@ def _reflection(m: Machine, last: str, arguments: Arguments) -> Value | None:
     if last == "str":
         return first if isinstance(first, Const) and isinstance(first.value, str) else DATA
     if last == "vars" and first is not UNSET:
-        return attributes.namespace(first)
+        return attributes.namespace(m, first)
     if last == "globals":
-        return attributes.namespace(m.environment.module)
+        return attributes.namespace(m, m.environment.module)
     if last in ("locals", "vars"):
         scope = m.environment.scope
         names = [name for name in scope.slots if scope.get(name) is not UNSET]

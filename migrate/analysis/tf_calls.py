@@ -224,7 +224,7 @@ def _compound(m: Machine, name: str, last: str, arguments: Arguments, traits: Tr
         return node
 
     outer = m.ambient
-    if Trait.QUIET_LOOP in traits:
+    if Trait.QUIET_LOOP in traits or tf_names.caches_variables(name):
         m.ambient |= Trait.CACHED_BY_LOOP
     entered = Entered.LOOP_BODY if Trait.QUIET_LOOP in traits else Entered.INDIRECTLY
     returned = calls.call_back(m, held, given, entered)

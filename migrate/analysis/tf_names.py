@@ -143,6 +143,11 @@ def makes_variables(name: str) -> bool:
 
 
 @cache
+def caches_variables(name: str) -> bool:
+    return re.search(r"static_\w*rnn$|_seq2seq$|model_with_buckets$", name) is not None
+
+
+@cache
 def traits_of(name: str) -> Trait:
     patterns = (
         (_QUIET_LOOP, Trait.QUIET_LOOP),

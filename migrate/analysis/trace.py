@@ -173,6 +173,8 @@ class Run:
     unseen_code: list[tuple[int, Place]] = field(default_factory=list)
     """When and where exec or %run may have changed any variable."""
     session_runs: list[int] = field(default_factory=list)
+    gradient_functions: list[Function] = field(default_factory=list)
+    """Those given to RegisterGradient."""
     patched: Place | None = None
     gave_up: str | None = None
     calls: list[GradientCall] = field(default_factory=list)
@@ -217,4 +219,7 @@ class Trace:
         self.unresolved_methods: set[str] = set()
         self.looks_up_code = False
         """Some run finds functions by a name that is only known at run time."""
+        self.inspected_classes: set[ast.AST] = set()
+        """Something goes through all the attributes of one, and would notice a new one."""
+        self.runs: list[Run] = []
         self.abandoned: list[Run] = []

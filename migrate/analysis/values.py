@@ -214,8 +214,6 @@ class Instance(Value):
     """The part of it that an outside base class implements."""
     is_open: bool = False
     """Outside code holds it."""
-    is_inspected: bool = False
-    """Something goes through all its attributes, and would notice a new one."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,7 @@ from migrate.analysis.values import (
     Trait,
     candidates,
     leaves,
+    nodes_in,
     text_of,
 )
 
@@ -32,6 +33,11 @@ _ALL_TRAINABLE = re.compile(
     r"(dense|conv\w+|embedding|lstm\w*|gru\w*|basic\w+cell|sequential|model|flatten|activation"
     r"|dropout|\w+pool\w+|reshape|inputlayer)$",
     re.IGNORECASE,
+)
+LAYERS_OWN = ANY_TEXT * 2
+"""The label of a variable that a layer makes."""
+LAYER_VARIABLE = re.compile(
+    r"(\w*kernel|bias|weights|biases|gamma|beta|moving_\w+|embeddings?|w_\w+_diag)$"
 )
 _ASSIGNMENTS = ("assign", "scatter_")
 
@@ -101,19 +107,21 @@ def made_by_layer(m: Machine, labels: list[str], traits: Trait = NO_TRAITS) -> l
     """Stand-ins for the weights and the statistics that a layer may make."""
     is_plain = all(map(_ALL_TRAINABLE.match, labels)) and not has_frozen_layers(m)
     flags = [True] if is_plain else [True, False]
-    return [create(m, ANY_TEXT, trainable, traits | Trait.SHARED) for trainable in flags]
+    return [create(m, LAYERS_OWN, trainable, traits | Trait.SHARED) for trainable in flags]
 
 
 def has_frozen_layers(m: Machine) -> bool:
     return "frozen layer" in m.run.keywords_seen
 
 
-def implied(m: Machine, holder: Node) -> list[Node]:
+def implied(m: Machine, holder: Node, may_build: bool = True) -> list[Node]:
     """The variables of an object that is being called, which may make them now."""
     parts = _parts(holder)
     unbuilt = [part for part in parts if not part.owned and part.kind is not Kind.VARIABLE]
-    if unbuilt and any(
-        part.foreign_since is not None or part.traits & _MAY_BE_LAYER for part in parts
+    if (
+        may_build
+        and unbuilt
+        and any(part.foreign_since is not None or part.traits & _MAY_BE_LAYER for part in parts)
     ):
         made = tuple(made_by_layer(m, [part.label for part in unbuilt], Trait.WEIGHTS))
         for part in unbuilt:
@@ -166,9 +174,16 @@ def twins(variable: Node, others: list[Node]) -> list[Node]:
         other
         for other in others
         if Trait.SHARED in other.traits
-        and (other.label == variable.label or ANY_TEXT in other.label + variable.label)
+        and _may_share_name(other.label, variable.label)
         and other.trainable in (variable.trainable, None)
     ]
+
+
+def _may_share_name(one: str, other: str) -> bool:
+    for layers, named in ((one, other), (other, one)):
+        if layers == LAYERS_OWN and ANY_TEXT not in named:
+            return LAYER_VARIABLE.match(named) is not None
+    return one == other or ANY_TEXT in one + other
 
 
 def is_variable(value: Value) -> bool:
@@ -189,4 +204,6 @@ def call_method(m: Machine, node: Node, name: str, arguments: Arguments) -> Valu
 
 
 def assign(m: Machine, variable: Value) -> Node:
+    if any(Trait.ASSIGNED in node.traits for node in nodes_in([variable])):
+        m.run.ref_semantics.append(("assigns to the result of an assignment", m.place))
     return m.node(Kind.TENSOR, [variable], Trait.UPDATE | Trait.ASSIGNED)

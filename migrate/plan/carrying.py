@@ -94,13 +94,12 @@ class Carrier:
         owner = source.index.parent[function]
         is_special = function.name.startswith("__") and isinstance(owner, ast.ClassDef)
         name = owner.name if isinstance(owner, ast.ClassDef) and is_special else function.name
-        for other in self.analysis.project.importers(source):
-            if not other.contains(name):
-                continue
+        for other in self.analysis.project.importers_with(source, name):
             if not other.parsed:
                 return True
             for node in other.index.reads.get(name, []):
-                if not isinstance(node, ast.alias) and other.index.parent[node] not in self.passes:
+                is_import = isinstance(node, ast.alias) and not node.asname
+                if not is_import and other.index.parent[node] not in self.passes:
                     return True
         return any(
             f.call and f.call not in self.passes for f in self.analysis.trace.frames[function]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from migrate.analysis import syntax, tf_names
+from migrate.analysis.calls import reachable_nodes
 from migrate.analysis.entries import Analysis
 from migrate.analysis.reach import spelling
 from migrate.analysis.trace import Run, Step
@@ -28,7 +29,9 @@ class Enclosure:
 def find(analysis: Analysis, flow: Flow) -> dict[Node, Enclosure]:
     """The ops that a tape would get wrong as they stand, and right once they are enclosed."""
     run = flow.call.run
-    if run.looked_up:  # ops inside a function have no name outside it
+    if any(
+        other.looked_up for other in analysis.trace.runs
+    ):  # ops inside a function have no name outside it
         return {}
     found = {}
     scopes: dict[Step, Enclosure | None] = {}
@@ -69,12 +72,18 @@ def _scope_call(statement: ast.stmt) -> ast.Attribute | None:
 
 def _override(analysis: Analysis, run: Run, step: Step) -> Enclosure | None:
     scopes = [outer for outer in step.chain() if _scope_call(outer.statement)]
-    if len(scopes) != 1 or "escaped override" in run.keywords_seen:
+    if (
+        len(scopes) != 1
+        or "escaped override" in run.keywords_seen
+        or _closes_over_tensors(run, step)
+    ):
         return None
     scope, source = scopes[0], scopes[0].frame.source
     statement = scope.statement
     assert isinstance(statement, ast.With)
-    is_simple = len(statement.items) == 1 and source.document.starts_line(statement)
+    # With several results, feeding one would no longer reach the others.
+    is_simple = len(statement.items) == 1 and len(_assigned(statement)) <= 1
+    is_simple &= source.document.starts_line(statement)
     for part in statement.body:
         targets = part.targets if isinstance(part, ast.Assign) else []
         is_result = isinstance(part, ast.Return) and isinstance(part.value, (ast.Call, ast.BinOp))
@@ -91,6 +100,19 @@ def _override(analysis: Analysis, run: Run, step: Step) -> Enclosure | None:
     if is_simple and all(_is_self_contained(analysis, run, other) for other in steps):
         return Enclosure(scope, statement)
     return None
+
+
+def _closes_over_tensors(run: Run, step: Step) -> bool:
+    """A function's backward pass cannot use tensors from outside it."""
+    for function in run.gradient_functions:
+        moment = peek.Moment(function.closure, step.end)
+        names = (node for node in ast.walk(function.node) if isinstance(node, ast.Name))
+        outer = (name for name in names if name.id not in syntax.bindings(function.node).local)
+        if reachable_nodes(
+            [value for name in outer for value in peek.look(name, moment) or ()], step.end
+        ):
+            return True
+    return False
 
 
 def _assigned(statement: ast.stmt) -> list[str]:

@@ -17,9 +17,9 @@ _MINDS_ATTRIBUTES = re.compile(r"__(slots|dict|setattr|getstate)__|vars\(self|pi
 _PLAIN = (Entered.DIRECTLY, Entered.INDIRECTLY, Entered.FROM_OUTSIDE)
 
 
-def keep(uses: list[Use]) -> bool:
+def keep(analysis: Analysis, uses: list[Use]) -> bool:
     """Settle the site on this form, if there is such an object in each execution."""
-    found = [_find(use) for use in uses]
+    found = [_find(analysis, use) for use in uses]
     settled = [choice for choice in found if choice]
     if len(settled) < len(uses):
         return False
@@ -38,7 +38,7 @@ def keep(uses: list[Use]) -> bool:
     return True
 
 
-def _find(use: Use) -> tuple[Instance, dict[Frame, list[Step]]] | None:
+def _find(analysis: Analysis, use: Use) -> tuple[Instance, dict[Frame, list[Step]]] | None:
     call_frame = use.flow.call.frame
     if not use.recorded or hazards.is_built_outside(use.flow) or call_frame is not use.step.frame:
         return None
@@ -49,7 +49,7 @@ def _find(use: Use) -> tuple[Instance, dict[Frame, list[Step]]] | None:
         holder = candidate.receiver
         if not isinstance(holder, Instance) or not holder_in(call_frame, use.step, holder):
             continue
-        if _would_notice(holder):
+        if _would_notice(analysis, holder):
             continue
         is_own_caller = use.owner and use.owner is not call_frame and use.owner.receiver is holder
         if is_own_caller and all(frame.entered is Entered.DIRECTLY for frame in use.hops):
@@ -66,12 +66,13 @@ def _find(use: Use) -> tuple[Instance, dict[Frame, list[Step]]] | None:
     return None
 
 
-def _would_notice(holder: Instance) -> bool:
+def _would_notice(analysis: Analysis, holder: Instance) -> bool:
     """Whether the object refuses a new attribute, or hands all of them to someone."""
     lineage = holder.cls.lineage if holder.cls else ()
     texts = (cls.source.document.source(cls.node) for cls in lineage)
     is_frozen = any("frozen" in ast.unparse(d) for cls in lineage for d in cls.node.decorator_list)
-    return holder.is_inspected or is_frozen or any(map(_MINDS_ATTRIBUTES.search, texts))
+    is_inspected = any(cls.node in analysis.trace.inspected_classes for cls in lineage)
+    return is_inspected or is_frozen or any(map(_MINDS_ATTRIBUTES.search, texts))
 
 
 def holder_in(frame: Frame, step: Step, holder: Instance) -> str:

@@ -168,7 +168,7 @@ class _Attempt:
                 for switch in switches.needed(project, use.flow, self.control_flow[use]):
                     self._require_selected(switches.position(run, switch)[0])
                     wanted[run, switch] = None
-                    for finding in switches.assumptions(project, use.flow, switch):
+                    for finding in switches.assumptions(self.analysis, use.flow, switch):
                         self.plan.assume(use.site, finding)
             except Refusal as refusal:
                 self.setbacks.refuse([use.site], refusal)
@@ -213,7 +213,9 @@ class _Attempt:
                     writer.call(use, None)
             except Refusal as refusal:
                 self.setbacks.refuse([use.site], refusal)
-            if use.form is Form.KEPT and project.is_library(use.site.source):
+            if use.form is Form.KEPT and any(
+                project.is_library(f.source) for f in (*use.frames, use.step.frame)
+            ):
                 message = (
                     "assumes that outside code builds no part of the forward pass on this object"
                 )

@@ -30,7 +30,7 @@ def choose(
             within = regions.common_pass([use.step, *use.recorded])
             is_outside = within is None or hazards.is_built_outside(use.flow)
             use.owner = None if within is None or is_outside else within.frame
-        if _stay_nearby(own) or (site not in not_kept and holders.keep(own)):
+        if _stay_nearby(own) or (site not in not_kept and holders.keep(analysis, own)):
             continue
         for use in own:
             use.form = Form.PASSED

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from migrate.analysis.entries import Analysis
 from migrate.analysis.project import Project, Source, has_main_guard
 from migrate.analysis.tf_names import BRANCHES
 from migrate.analysis.trace import Entered, Place, Run, Step, Switch
@@ -44,14 +45,22 @@ def _is_on(run: Run, switch: Switch) -> bool:
     return bool(setting and setting[0] and (first is None or setting[1].start < first.start))
 
 
-def assumptions(project: Project, flow: Flow, switch: Switch) -> Iterator[Finding]:
+def assumptions(analysis: Analysis, flow: Flow, switch: Switch) -> Iterator[Finding]:
     run = flow.call.run
-    if project.is_library(run.entry) or (run.has_unknown_inputs and not has_main_guard(run.entry)):
+    if analysis.project.is_library(run.entry) or (
+        run.has_unknown_inputs and not has_main_guard(run.entry)
+    ):
         message = f"importing {run.entry.path.name} would call {switch.call} for every user of it"
         yield Finding("RT104", message)
     hazards = []
     if switch is Switch.RESOURCE_VARIABLES:
-        hazards = list(run.ref_semantics)
+        # A script that imports this one gets the switch as well.
+        affected = (
+            other
+            for other in analysis.trace.runs
+            if other.ref_semantics and run.entry in other.sources
+        )
+        hazards = [hazard for other in affected for hazard in other.ref_semantics]
         if (assigned := flow.first_with(Trait.ASSIGNED)) and (place := place_of(assigned)):
             hazards.append(("computes with the result of an assignment", place))
     elif "back_prop=False" in run.keywords_seen:

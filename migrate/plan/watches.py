@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from functools import cached_property
 
-from migrate.analysis import graph_state, syntax
+from migrate.analysis import graph_state, syntax, variables
 from migrate.analysis.entries import Analysis
 from migrate.analysis.heap import Value
 from migrate.analysis.trace import Frame, Step
@@ -61,10 +61,7 @@ class _Solver:
 
     def solve(self) -> None:
         used = [source for source in self.flow.sources if self._uses(source)]
-        for source in used:
-            if Trait.CACHED_BY_LOOP in source.traits and source.kind is Kind.VARIABLE:
-                self._require_birth_inside(source, "RT207", "a graph loop caches a source variable")
-                self.recording.uncaches_new_variables = True
+        self._uncache([source for source in used if source.kind is Kind.VARIABLE])
         if self.use.form is Form.KEPT and not used:
             return
         whole = arguments.expressions(self.use.site)["xs"]
@@ -76,6 +73,28 @@ class _Solver:
         for root in self.flow.call.sources:
             if any(map(self._uses, self._same(root))):
                 self._need(root, [])
+
+    def _uncache(self, sources: list[Node]) -> None:
+        """Keep RNNs and loops from caching the sources, also where they are only reused here."""
+        run = self.flow.call.run
+        made = run.variables[: self.flow.call.variables_so_far]
+        cached = [variable for variable in made if Trait.CACHED_BY_LOOP in variable.traits]
+        found = set(sources)
+        for source in sources if cached and "reuse" in run.keywords_seen else ():
+            found.update(variables.twins(source, [v for v in cached if v not in found]))
+        body = set(self.recording.region.body)
+        for variable in cached:
+            if variable not in found or graph_state.differ(variable.graph, sources[0].graph):
+                continue
+            self.recording.uncaches_new_variables = True
+            # An earlier execution of this same block has had the creator too.
+            steps = variable.step.chain() if variable.step else ()
+            is_covered = not body.isdisjoint(step.statement for step in steps)
+            message = "a graph loop caches a source variable"
+            if self.use.form is Form.KEPT and not is_covered:
+                raise Refusal("RT207", message, place_of(variable))
+            if variable.time > self.start.start or not is_covered:
+                self._require_birth_inside(variable, "RT207", message)
 
     def _text(self, node: ast.expr) -> str:
         text = self.use.site.source.document.source(node)

@@ -11,7 +11,7 @@ from migrate.report.model import Message, Migration, Outcome, SiteResult
 from migrate.source.document import Location
 
 
-def render(migration: Migration, written: bool, advise: bool = True) -> str:
+def render(migration: Migration, written: bool, advise: bool = True, tried: bool = False) -> str:
     lines = [line for site in migration.sites for line in _site(site)]
     for problem in migration.unreadable:
         assert problem.location is not None
@@ -25,7 +25,7 @@ def render(migration: Migration, written: bool, advise: bool = True) -> str:
     ]
     lines += [""] * bool(lines) + [
         *_totals(migration),
-        *(_advice(migration, written) if advise else ()),
+        *(_advice(migration, written, tried) if advise else ()),
     ]
     return "\n".join(map(printable, lines))
 
@@ -89,7 +89,7 @@ def _totals(migration: Migration) -> Iterator[str]:
         yield f"{_count(len(migration.unreadable), 'file')} could not be read."
 
 
-def _advice(migration: Migration, written: bool) -> Iterator[str]:
+def _advice(migration: Migration, written: bool, tried: bool) -> Iterator[str]:
     if migration.changes:
         files = _count(len(migration.changes), "file")
         yield (
@@ -97,5 +97,7 @@ def _advice(migration: Migration, written: bool) -> Iterator[str]:
             if written
             else f"Nothing was written. --write would change {files}."
         )
-    if any(site.outcome is Outcome.NEEDS_PROOF and not site.applied for site in migration.sites):
+    if not tried and any(
+        site.outcome is Outcome.NEEDS_PROOF and not site.applied for site in migration.sites
+    ):
         yield "To apply what a run proves: retape migrate --write PATH -- python SCRIPT"

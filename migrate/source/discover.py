@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -36,15 +37,17 @@ def discover(paths: Sequence[Path]) -> Tree:
     for path, resolved in zip(paths, given, strict=True):
         if not resolved.exists():
             raise RetapeError(f"{path} does not exist")
-        if not resolved.is_dir() and not (resolved.is_file() and resolved.suffix in SUFFIXES):
+        if not resolved.is_dir() and not (
+            resolved.is_file() and resolved.suffix.lower() in SUFFIXES
+        ):
             raise RetapeError(f"{path} is not a .py file, a notebook or a folder")
     common = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in given]))
     root = _project_root(common)
     named = {path for path in given if path.is_file()}
-    # A folder such as the home folder holds unrelated projects, not callers.
-    shared = root in (Path.home(), Path(root.anchor), Path(tempfile.gettempdir()).resolve())
-    if shared and root not in given:
-        files = {path for path in root.iterdir() if path.suffix in SUFFIXES and path.is_file()}
+    if _is_shared(root) and root not in given:
+        files = {
+            path for path in root.iterdir() if path.suffix.lower() in SUFFIXES and path.is_file()
+        }
     else:
         files = set(_walk(root, _ignore_file(root, ".git/info/exclude")))
     selected = set(named)
@@ -60,9 +63,29 @@ def _project_root(folder: Path) -> Path:
             break
         if any((candidate / name).exists() for name in (".git", ".hg", *PACKAGING_FILES)):
             return candidate
-    while (folder / "__init__.py").exists() and (folder.parent / "__init__.py").exists():
+    while _is_imported_from_above(folder):
         folder = folder.parent
     return folder
+
+
+def _is_imported_from_above(folder: Path) -> bool:
+    if folder.parent == folder or folder.parent.name == "site-packages":
+        return False
+    if (folder / "__init__.py").exists() and (folder.parent / "__init__.py").exists():
+        return True
+    imported = re.compile(
+        rb"(from|import|sys\.path).*\b" + re.escape(os.fsencode(folder.name)) + rb"\b"
+    )
+    neighbours = () if _is_shared(folder.parent) else folder.parent.glob("*.py")
+    return any(
+        os.access(path, os.R_OK) and path.is_file() and imported.search(path.read_bytes())
+        for path in neighbours
+    )
+
+
+def _is_shared(folder: Path) -> bool:
+    """A folder such as the home folder holds unrelated projects, not callers."""
+    return folder in (Path.home(), Path(folder.anchor), Path(tempfile.gettempdir()).resolve())
 
 
 def _ignore_file(folder: Path, name: str) -> list[tuple[Path, GitIgnoreSpec]]:
@@ -91,7 +114,7 @@ def _walk(folder: Path, ignores: list[tuple[Path, GitIgnoreSpec]]) -> Iterator[P
         # Links are not followed: what they point to is either listed anyway or not the user's.
         is_folder = entry.is_dir(follow_symlinks=False) and entry.name not in _SKIPPED_FOLDERS
         if not is_folder and not (
-            entry.name.endswith(SUFFIXES) and entry.is_file(follow_symlinks=False)
+            entry.name.lower().endswith(SUFFIXES) and entry.is_file(follow_symlinks=False)
         ):
             continue
         path = Path(entry.path)

@@ -62,6 +62,8 @@ class Document:
     cells: tuple[Cell, ...]
     encode: Callable[[Sequence[str]], bytes]
     """Takes the new text of every cell."""
+    hidden_words: frozenset[str] = frozenset()
+    """The words in magics, which may name code but are not in the tree."""
 
     @cached_property
     def lines(self) -> list[str]:

@@ -19,6 +19,9 @@ _TIMED_STATEMENT = re.compile(r"(\s*)(%time +)(?=\S)")
 _ASSIGNED_MAGIC = re.compile(r"(\s*[\w., ]+=\s*)[%!]")
 _RUNS_A_FILE = re.compile(r"(\s*)%(?:run|load) +\S")
 _MAGIC = re.compile(r"(\s*)(?:[%!?]|[\w.]+\?\??\s*$|(?:pip|conda|cd|ls|cat|mkdir|run) +[^\s=(])")
+_TIMED_CODE = re.compile(
+    r"\A\s*%%(?:timeit|writefile|file)(?s:.*)|%(?:timeit|prun|debug) .*|= *%.*"
+)
 _PUNCTUATION = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()
 
@@ -44,10 +47,12 @@ def read_notebook(path: Path, raw: bytes) -> Document:
     cells: list[Cell] = []
     body: list[ast.stmt] = []
     texts: list[str] = []
+    hidden: set[str] = set()
     line = 1
     for index, source in sources.items():
         cells.append(Cell(line, index + 1))
         body += ast.increment_lineno(_parse_cell(source, index + 1), line - 1).body
+        hidden.update(re.findall(r"\w+", " ".join(_TIMED_CODE.findall(source))))
         texts.append(source + ("\r\n" if "\r" in source else "\n"))
         line += len(split_lines(texts[-1]))
 
@@ -59,7 +64,9 @@ def read_notebook(path: Path, raw: bytes) -> Document:
         }
         return _replace_sources(stored, changed).encode("utf-8")
 
-    return Document(path, "".join(texts), ast.Module(body, []), tuple(cells), encode)
+    return Document(
+        path, "".join(texts), ast.Module(body, []), tuple(cells), encode, frozenset(hidden)
+    )
 
 
 def _parse_cell(source: str, number: int) -> ast.Module:
@@ -81,6 +88,11 @@ def _parse_cell(source: str, number: int) -> ast.Module:
             if re.search(r"\.(gradients|hessians)\(", lines[index]) and "0;" not in masked:
                 cause = "a call is inside a line magic"
                 raise Unreadable("RT403", cause, index + 1, number) from None
+            # A shell line that ends in a backslash goes on in the next.
+            for below in range(index + 1, len(lines)):
+                if not split_lines(source)[below - 1].rstrip().endswith("\\"):
+                    break
+                lines[below] = "#" + lines[below]
             lines[index] = masked
 
 

@@ -12,6 +12,7 @@ REFUSED = {
     "branches_built_in_threads": {"RT202"},
     "cached_variable_read": {"RT207"},
     "call_in_a_generator_expression": {"RT205"},
+    "chained_scatter": {"RT105"},
     "defun_on_the_path": {"RT202"},
     "forward_pass_in_generator": {"RT205"},
     "frozen_keras_weights": {"RT212"},
@@ -20,12 +21,14 @@ REFUSED = {
     "loop_with_back_prop_off": {"RT206"},
     "ops_under_init_scope": {"RT202"},
     "outer_call_over_loop_gradient_that_stays": {"RT210", "RT216"},
+    "override_scope_with_two_results": {"RT201"},
     "ref_variable_read_after_update": {"RT105"},
     "regularizer_set_on_the_scope": {"RT208"},
     "stop_gradients_on_one_split_output": {"RT214"},
     "variable_asks_to_be_a_ref": {"RT220"},
     "variable_changes_its_shape": {"RT105"},
     "variable_fetched_by_name": {"RT105"},
+    "variable_with_augmented_assignment": {"RT105"},
 }
 
 

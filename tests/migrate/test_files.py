@@ -50,6 +50,11 @@ def test_only_the_edit_changes_and_git_takes_the_diff(save, tmp_path, monkeypatc
     assert contents(tmp_path) == {"my model.py": save(AFTER)}
 
 
+def test_an_upper_case_extension_is_read(tmp_path):
+    assert retape("migrate", "--write", write(tmp_path, {"A.PY": BEFORE})).status == 0
+    assert contents(tmp_path) == {"A.PY": AFTER.encode()}
+
+
 def test_the_mode_stays(tmp_path):
     path = write(tmp_path, BEFORE) / "main.py"
     path.chmod(0o750)

@@ -138,3 +138,53 @@ def test_an_estimator(migrated, tf1_runner):
         """)
     assert result.status == 0, result.err
     tf1_runner.assert_same(old, new)
+
+
+@pytest.mark.parametrize(
+    ("header", "callee"),
+    [
+        ("from front import renamed", "renamed"),
+        ("from front import *", "helper.slope"),
+        ("from front import TABLE", "TABLE['slope']"),
+        ("import helper", "getattr(helper, 'slo' + 'pe')"),
+    ],
+)
+def test_a_script_that_calls_by_another_name_is_found(header, callee, migrated, runner):
+    script = "x = tf.constant([0.3, 0.9])\nprint(tf.Session().run({}))\n"
+    start = "import tensorflow.compat.v1 as tf\ntf.disable_eager_execution()\n"
+    old, new, result = migrated(
+        {
+            "helper.py": SLOPE,
+            "front.py": "import helper\nfrom helper import slope as renamed\n"
+            "TABLE = {}\nTABLE['slope'] = renamed\n",
+            "plain.py": f"{start}from helper import slope\n{script.format('slope(x, 2.0)')}",
+            "main.py": f"{start}{header}\n{script.format(callee + '(x, x * x)')}",
+        }
+    )
+    assert result.status == 0, result.err
+    runner.assert_same(old, new)
+
+
+def test_a_script_that_takes_no_gradient_still_runs(migrated, runner):
+    model = """
+        import tensorflow as tf
+
+        class Model:
+            def __init__(self, x):
+                self.x = x
+                self.loss = tf.tanh(x)
+        """
+    attack = """
+        import tensorflow as tf
+        from model import Model
+
+        def attack(model):
+            return tf.gradients(model.loss, model.x)
+
+        x = tf.constant(1.0)
+        attack(Model(x))
+        """
+    main = "from model import Model\n\ndef run():\n    return Model(0.5).loss\n\nModel(0.5)\n"
+    old, new, result = migrated({"model.py": model, "attack.py": attack, "main.py": main})
+    assert result.status == 0, result.err
+    runner.assert_same(old, new)
