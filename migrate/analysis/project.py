@@ -70,8 +70,13 @@ class Source:
         return _GRAPH_API.search(self.raw) is not None
 
     @cached_property
-    def edits_search_path(self) -> bool:
-        return b"sys.path" in self.raw
+    def search_path_edits(self) -> bytes:
+        return b"\n".join(re.findall(rb"sys\.path.*", self.raw))
+
+    @cached_property
+    def import_text(self) -> bytes:
+        """Its import statements and dotted strings, found without parsing."""
+        return b"\n".join(_NAMES_MODULES.findall(self.raw))
 
     def contains(self, word: str) -> bool:
         encoded = os.fsencode(word)
@@ -112,8 +117,7 @@ class Project:
         """For each word in an import statement or a dotted string, the files that have it."""
         found: dict[bytes, dict[Source, None]] = defaultdict(dict)
         for source in self.sources.values():
-            text = b" ".join(_NAMES_MODULES.findall(source.raw))
-            for word in {*re.findall(rb"[\w\x80-\xff]+", text)}:
+            for word in {*re.findall(rb"[\w\x80-\xff]+", source.import_text)}:
                 found[word][source] = None
         return found
 
@@ -126,25 +130,31 @@ class Project:
                 for home in (current.path, *filter(self.is_package, current.path.parents)):
                     if home not in homes:
                         homes.add(home)
-                        new = [user for user in self._users(home) if user not in found]
+                        new = [user for user in self.users(home) if user not in found]
                         found |= dict.fromkeys(new)
                         pending += new
             self._importers[source] = dict.fromkeys(sorted(found, key=lambda other: other.path))
         return self._importers[source]
 
-    def _users(self, home: Path) -> list[Source]:
+    def users(self, home: Path) -> list[Source]:
         """The files that may name this module or package, and not another that is nearer."""
         if home not in self._direct_users:
             self._direct_users[home] = self._members.get(home, []) + [
                 user
                 for user in self._importing.get(os.fsencode(home.stem), ())
-                if user.edits_search_path or self._nearest(home.stem, user.path) in (None, home)
+                if self._may_import(user, home)
             ]
         return self._direct_users[home]
 
+    def _may_import(self, user: Source, home: Path) -> bool:
+        if self.is_package(home.parent) and home.parent != self.tree.root:
+            # It is reached through its package, or by putting the package's folder on the path.
+            return os.fsencode(home.parent.name) in user.import_text + user.search_path_edits
+        return bool(user.search_path_edits) or self._nearest(home.stem, user.path) in (None, home)
+
     def _nearest(self, name: str, importer: Path) -> Path | None:
         """What a bare import of the name finds, unless the file has it only as part of a path."""
-        if re.search(rb"\w\." + re.escape(os.fsencode(name)), self.sources[importer].raw):
+        if re.search(rb"\w\." + re.escape(os.fsencode(name)), self.sources[importer].import_text):
             return None
         found = (self.child(folder, name) for folder in self._search_path(importer))
         return next((path for path in found if path and path != importer), None)
@@ -177,11 +187,9 @@ class Project:
             self.child(folder, name) for folder in (script.parent, *self._search_path(importer))
         )
         nearest = [found for found in nearby if found and found != importer][:1]
-        if nearest and not any(self.sources[path].edits_search_path for path in (importer, script)):
+        named = self.sources[importer].search_path_edits + self.sources[script].search_path_edits
+        if nearest and not named:
             return nearest
-        named = b" ".join(
-            re.findall(rb"sys\.path.*", self.sources[importer].raw + self.sources[script].raw)
-        )
         return nearest + [
             path
             for path in self._by_name.get(name, [])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import os
 import re
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
@@ -66,6 +65,7 @@ class _Search:
         self.reach = Reach()
         self.pending: deque[tuple[Source, ast.AST, object]] = deque()
         """Mentions, each with what it mentions."""
+        self.own: dict[tuple[str, str], bool] = {}
         self.followed: set[ast.AST] = set()
 
     def run(self) -> Reach:
@@ -112,15 +112,16 @@ class _Search:
         parts = syntax.dotted(callee) or ["", word]
         if len(parts) < 2 or parts[-2] in ("v1", "v2", "tensorflow"):
             return False
-        defined = re.compile(rf"def {word}\(".encode())
-        passed_on = re.compile(
-            rf"tensorflow[^\n]*\b(as {parts[-2]}|{word})\b|\b{word} *= *[\w.]+ *$".encode(),
-            re.MULTILINE,
-        )
-        files = [*self.project.containing(word), *self.project.containing(parts[-2] or word)]
-        return any(defined.search(s.raw) for s in files) and not any(
-            passed_on.search(s.raw) for s in files
-        )
+        if (word, parts[-2]) not in self.own:
+            imported = re.compile(rf"tensorflow.*\b(as {parts[-2]}|{word})\b".encode())
+            assigned = re.compile(rf"{word} *= *[\w.]+\s*$".encode(), re.MULTILINE)
+            files = self.project.containing(word)
+            self.own[word, parts[-2]] = (
+                any(f"def {word}(".encode() in source.raw for source in files)
+                and not any(assigned.search(source.raw) for source in files)
+                and not any(imported.search(s.import_text) for s in self.project.sources.values())
+            )
+        return self.own[word, parts[-2]]
 
     def _climb(self, source: Source, node: ast.AST, mentioned: object) -> None:
         index = source.index
@@ -151,10 +152,8 @@ class _Search:
         if source in self.reach.scripts:
             return
         self.reach.scripts[source] = None
-        stem = source.path.stem
-        imported = re.compile(rb"(import|from)\b[^\n]*\b" + re.escape(os.fsencode(stem)))
-        for other in self.project.importers(source) if not has_main_guard(source) else ():
-            if other is not source and imported.search(other.raw) and other.parsed:
+        for other in self.project.users(source.path) if not has_main_guard(source) else ():
+            if other is not source and other.parsed:
                 self.reach.callers[source][other] = None
                 self._follow_script(other)
 

@@ -11,12 +11,14 @@ from migrate.analysis.trace import GradientCall, Place
 from migrate.analysis.values import (
     ANY_TEXT,
     CONTROL_FLOW,
+    DATA,
     Kind,
     Node,
     Trait,
     aliases,
     ancestors,
     candidates,
+    leaves,
     text_of,
 )
 from migrate.plan.flow import Flow, place_of, traits_of
@@ -48,7 +50,8 @@ def refuse(analysis: Analysis, flow: Flow, enclosed: Container[Node]) -> None:
     ):
         if found := next((node for node in everything if trait in node.traits), None):
             raise Refusal(code, message, place_of(found))
-    if not call.targets or not call.sources:
+    is_empty_list = not list(leaves([call.arguments.get("xs", DATA)], call.time))
+    if not call.targets or not (call.sources or is_empty_list):
         raise Refusal("RT215", f"the {'source' if call.targets else 'target'} is not a tensor")
     for trait, code, message in _ON_THE_PATH:
         if found := flow.first_with(trait, but=enclosed):
@@ -186,7 +189,7 @@ def assumptions(analysis: Analysis, flow: Flow) -> Iterator[Finding]:
         message = f"assumes that `{unseen.label}` makes only ops that a tape records"
         yield Finding("RT103", message, place_of(unseen))
     for time, place in call.run.unseen_code:
-        if min(source.time for source in flow.sources) < time < call.time:
+        if min((source.time for source in flow.sources), default=time) < time < call.time:
             yield Finding(
                 "RT103", "assumes that the code run here computes nothing from the source", place
             )

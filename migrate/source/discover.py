@@ -41,15 +41,16 @@ def discover(paths: Sequence[Path]) -> Tree:
             resolved.is_file() and resolved.suffix.lower() in SUFFIXES
         ):
             raise RetapeError(f"{path} is not a .py file, a notebook or a folder")
-    common = Path(os.path.commonpath([path if path.is_dir() else path.parent for path in given]))
-    root = _project_root(common)
     named = {path for path in given if path.is_file()}
-    if _is_shared(root) and root not in given:
-        files = {
-            path for path in root.iterdir() if path.suffix.lower() in SUFFIXES and path.is_file()
-        }
-    else:
-        files = set(_walk(root, _ignore_file(root, ".git/info/exclude")))
+    # Paths from several projects bring in those projects, not everything that lies between them.
+    homes = {_project_root(path if path.is_dir() else path.parent) for path in given}
+    root = Path(os.path.commonpath(homes))
+    files: set[Path] = set()
+    for home in homes:
+        if _is_shared(home) and home not in given:
+            files |= {p for p in home.iterdir() if p.suffix.lower() in SUFFIXES and p.is_file()}
+        else:
+            files |= set(_walk(home, _ignore_file(home, ".git/info/exclude")))
     selected = set(named)
     for folder in set(given) - named:
         # A folder that is ignored as a whole is still read when the user names it.
