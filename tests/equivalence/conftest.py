@@ -18,19 +18,6 @@ TF1_PYTHON = Path(os.environ.get("RETAPE_TF1_PYTHON") or ROOT / ".venv-tf1/bin/p
 collect_ignore = ["programs"]
 
 
-@pytest.fixture(scope="session")
-def tf1_python():
-    if not TF1_PYTHON.exists():
-        pytest.skip("no TensorFlow 1.15: run .ci/install-tf1, or set RETAPE_TF1_PYTHON")
-    return str(TF1_PYTHON)
-
-
-@pytest.fixture(scope="session")
-def any_python():
-    """For tests in which the version plays no part. TensorFlow 1.15 starts faster."""
-    return str(TF1_PYTHON) if TF1_PYTHON.exists() else sys.executable
-
-
 @pytest.fixture(scope="session", params=["tf2", "tf1"])
 def python(request):
     return sys.executable if request.param == "tf2" else request.getfixturevalue("tf1_python")
