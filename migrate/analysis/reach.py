@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
@@ -152,8 +153,10 @@ class _Search:
         if source in self.reach.scripts:
             return
         self.reach.scripts[source] = None
+        stem = re.escape(os.fsencode(source.path.stem))
+        imported = re.compile(rb"^(from|import|%run).*\b" + stem + rb"\b", re.MULTILINE)
         for other in self.project.users(source.path) if not has_main_guard(source) else ():
-            if other is not source and other.parsed:
+            if other is not source and imported.search(other.import_text) and other.parsed:
                 self.reach.callers[source][other] = None
                 self._follow_script(other)
 

@@ -1,7 +1,6 @@
 """Interpreters and small projects for the tests of the harness."""
 
 import ast
-import os
 import shutil
 import sys
 import textwrap
@@ -12,9 +11,7 @@ import pytest
 from equivalence.options import RunOptions
 from equivalence.verify import SiteRef, verify
 
-ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(__file__).parent / "programs"
-TF1_PYTHON = Path(os.environ.get("RETAPE_TF1_PYTHON") or ROOT / ".venv-tf1/bin/python")
 collect_ignore = ["programs"]
 
 
