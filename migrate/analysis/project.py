@@ -22,7 +22,9 @@ _GRAPH_API = re.compile(
 )
 _NAMES_MODULES = re.compile(
     rb"from [\w. ]+import *\([^)]*\)"
-    rb"|(?:from|import|%run)[ _](?:[^\r\n\\]|\\\r?\n)*|['\"]\w+[.:][\w.:]+"
+    rb"|(?:from|import|%run)[ _](?:[^\r\n\\]|\\\r?\n)*"
+    # A dotted string may name code, unless it is a file name.
+    rb"|['\"]\w+[.:](?!(?:py|txt|json|ya?ml|csv|log|ckpt|pb|h5|np[yz]|pkl|png)\b)[\w.:]+"
 )
 _FEW_FILES = 20
 _IMPORTED = re.compile(rb"^(?:from|import) +(\w+)", re.MULTILINE)
