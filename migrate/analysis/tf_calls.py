@@ -179,7 +179,9 @@ def _op(m: Machine, name: str, last: str, arguments: Arguments) -> Node:
             return m.node(Kind.TENSOR, given, traits, label=last)
         if last in tf_names.MAYBE_ITS_ARGUMENT:
             first = [arguments.get(0, "x", "value", "inputs", "image") or DATA]
-            same = [node for node in nodes_in(first) if node.kind is not Kind.VARIABLE]
+            # A conversion always reads a variable, but a cast may hand it back.
+            is_read = last == "convert_to_tensor"
+            same = [n for n in nodes_in(first) if not (is_read and n.kind is Kind.VARIABLE)]
             return m.node(Kind.TENSOR, given, traits, same, last)
         if last in tf_names.SEVERAL_TENSORS:
             return m.node(Kind.LIST, given, traits, label=last)

@@ -199,7 +199,7 @@ def call_method(m: Machine, node: Node, name: str, arguments: Arguments) -> Valu
         return assign(m, node)
     if name in ("value", "read_value", "initialized_value") and is_variable(node):
         hidden = Trait.UNRECORDED if name == "initialized_value" else NO_TRAITS
-        return m.node(Kind.TENSOR, [node], Trait.READ | hidden)
+        return m.node(Kind.TENSOR, [node], Trait.READ | hidden, label=name)
     return None
 
 

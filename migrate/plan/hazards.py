@@ -31,6 +31,7 @@ _ON_THE_PATH = (
     (Trait.LAZY, "RT205", "part of the forward pass runs lazily, in a generator or an iterator"),
     (Trait.NO_BACKPROP, "RT206", "a loop on the path has back_prop=False"),
 )
+_SNAPSHOTS = ("convert_to_tensor", "cast", "value")
 _LOOPS = Trait.LOOP | Trait.QUIET_LOOP
 
 
@@ -61,6 +62,10 @@ def refuse(analysis: Analysis, flow: Flow, enclosed: Container[Node]) -> None:
     for source in flow.sources:
         if Trait.CACHED in source.traits and source.kind is Kind.VARIABLE and flow.uses[source]:
             raise Refusal("RT207", "a source variable has a caching_device", place_of(source))
+        is_snapshot = Trait.READ in source.traits and source.label in _SNAPSHOTS
+        if is_snapshot and may_be_tf1(analysis.project, call.run):
+            message = "the source is a ref variable's value, which all its other uses share"
+            raise Refusal("RT212", message, place_of(source))
         if Trait.REF in source.traits:
             raise Refusal("RT220", "a source variable has use_resource=False", place_of(source))
         if Trait.INNER in source.traits:

@@ -39,6 +39,7 @@ CASES = [
         "RT212",
         V1 + "y, ends = tf.contrib.slim.nets.vgg.vgg_16(x)\ng = tf.gradients(y, ends['conv5'])",
     ),
+    ("RT212", V1 + "w = tf.Variable(1.0)\ny = w * w\nv = w.value()\ng = tf.gradients(y * v, v)"),
     ("RT213", V1 + "y = x * x\ng = tf.map_fn(lambda row: tf.gradients(y * row, x)[0], x)"),
     (
         "RT214",

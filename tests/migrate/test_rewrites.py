@@ -23,6 +23,14 @@ BODIES = {
         """,
         "tape.watch(x)",
     ),
+    "a cast gives back the same variable": (
+        """
+        early = tf.sin(w)
+        same = tf.cast(w, tf.float32)
+        return tf.gradients(early * same, same)
+        """,
+        "        early = tf.sin(w)",
+    ),
     "the target is the source": (
         "return tf.gradients(x, x), tf.gradients([x, x * x], x)",
         "watch(x)",
