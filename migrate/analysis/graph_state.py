@@ -8,7 +8,7 @@ import re
 from migrate.analysis import variables
 from migrate.analysis.heap import Value
 from migrate.analysis.machine import Machine, samples
-from migrate.analysis.trace import Collected
+from migrate.analysis.trace import Collected, Run
 from migrate.analysis.values import (
     ANY_TEXT,
     DATA,
@@ -141,12 +141,15 @@ def _note_names(m: Machine, value: Value) -> None:
         if name == ANY_TEXT:
             continue
         m.run.looked_up.append((name, m.place))
-        op, colon, _ = name.rpartition("/")[2].partition(":")
-        op = re.sub(r"_\d+$", "", op)
-        known = {re.sub(r"_\d+$", "", variable.label) for variable in m.run.variables}
-        if (
-            colon
-            and known
-            and (ANY_TEXT in op or op in known or variables.LAYER_VARIABLE.match(op))
-        ):
+        if names_variable(name, m.run):
             m.run.ref_semantics.append(("fetches a variable by its name", m.place))
+
+
+def names_variable(name: str, run: Run) -> bool:
+    """Whether a tensor's name may be that of one of the program's variables."""
+    op, colon, _ = name.rpartition("/")[2].partition(":")
+    if not (colon and run.variables):
+        return False
+    op = re.sub(r"_\d+$", "", op)
+    known = {re.sub(r"_\d+$", "", variable.label) for variable in run.variables}
+    return ANY_TEXT in op or op in known or variables.LAYER_VARIABLE.match(op) is not None

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from migrate.analysis.entries import Analysis
+from migrate.analysis.graph_state import names_variable
 from migrate.analysis.project import Project, Source, has_main_guard
 from migrate.analysis.tf_names import BRANCHES
 from migrate.analysis.trace import Entered, Place, Run, Step, Switch
@@ -61,12 +62,21 @@ def assumptions(analysis: Analysis, flow: Flow, switch: Switch) -> Iterator[Find
             if other.ref_semantics and run.entry in other.sources
         )
         hazards = [hazard for other in affected for hazard in other.ref_semantics]
+        hazards += _fetches_from_saved_graph(analysis.project, run)
         if (assigned := flow.first_with(Trait.ASSIGNED)) and (place := place_of(assigned)):
             hazards.append(("computes with the result of an assignment", place))
     elif "back_prop=False" in run.keywords_seen:
         hazards = [("has a loop with back_prop=False", flow.call.place)]
     for what, place in hazards[:1]:
         yield Finding("RT105", f"needs {switch.call}, and the program {what}", place)
+
+
+def _fetches_from_saved_graph(project: Project, run: Run) -> Iterator[tuple[str, Place]]:
+    """A saved meta graph takes its resource variables to scripts that import no code of ours."""
+    for source in project.containing("import_meta_graph"):
+        for text in source.index.strings if source.parsed else ():
+            if str(text.value).endswith(":0") and names_variable(str(text.value), run):
+                yield "fetches a variable of the saved graph by its name", Place(source, text)
 
 
 def position(run: Run, switch: Switch) -> tuple[Source, Step | None]:

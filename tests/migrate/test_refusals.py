@@ -17,6 +17,13 @@ CASES = [
         "RT105",
         V1 + "y = tf.map_fn(tf.sin, x)\ntf.Session().run(y)\ng = tf.gradients(y, x)",
     ),
+    (
+        "RT105",
+        {
+            "main.py": V1 + "w = tf.Variable(1.0, name='w')\ng = tf.gradients(w * x, w)",
+            "show.py": FUNCTION + "tf.train.import_meta_graph('m.meta')\ntf.Session().run('w:0')",
+        },
+    ),
     ("RT106", V1 + "def f(v):\n    return tf.gradients(tf.sin(v), v)"),
     ("RT107", V1 + "g = tf.gradients(x * x, x)\ny = 2 * x\ntf.Session().run('mul_1:0')"),
     ("RT110", V1 + "y = tf.py_func(print, [], tf.float32)\ng = tf.gradients(y, x)"),
