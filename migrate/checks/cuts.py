@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from migrate.analysis.values import Node
+from migrate.checks.chain import Chain
 from migrate.checks.evidence import Evidence
-from migrate.checks.flow import Chain
 from migrate.checks.observe.facts import Break, argument_of, place_of
 from migrate.checks.rule import Finding, quote
 

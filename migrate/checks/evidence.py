@@ -6,13 +6,14 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from migrate.analysis import syntax
 from migrate.analysis.entries import analyse
 from migrate.analysis.project import Project, Source
 from migrate.analysis.trace import Entered, Place, Step
-from migrate.checks.flow import Chain, Flow
+from migrate.checks.chain import Chain
+from migrate.checks.flow import Flow
 from migrate.checks.observe.lens import TapeLens
 from migrate.checks.observe.tapes import Gradient
 from migrate.checks.surroundings import Surroundings
@@ -62,11 +63,13 @@ class Evidence:
 
     def _is_sure(self, gradient: Gradient) -> bool:
         tape = gradient.tape
+        resets = [step for step in tape.resets if step.start < gradient.time]
         return (
             # Between two calls from outside, anything may be done to a tape.
             Entered.FROM_OUTSIDE not in tape.calls_to(gradient.frame)
             and not any(tape.node.time < time < gradient.time for time, _ in tape.run.unseen_code)
             and all(map(self.is_reached, (tape.step, gradient.step)))
+            and all(_always_precedes(step, gradient.step) for step in resets[-1:])
         )
 
     def was_run(self, node: ast.AST) -> bool:
@@ -88,6 +91,14 @@ class Evidence:
             ):
                 return False
         return True
+
+
+def _always_precedes(earlier: Step, later: Step) -> bool:
+    """Whether no test, loop or call that the later one is not under as well can skip it."""
+    shared = {step.within for step in later.chain()}
+    own = takewhile(lambda step: step.within not in shared, earlier.chain())
+    parents = (step.within.parent for step in own)
+    return all(parent and isinstance(parent.statement, ast.With) for parent in parents)
 
 
 def calls_of(source: Source, words: Iterable[str]) -> Iterator[ast.Call]:

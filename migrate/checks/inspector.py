@@ -40,9 +40,10 @@ class _Found:
 
     @property
     def key(self) -> object:
+        """An op that cuts off several sources is shown once. A remark on "it" is about one."""
         mistake = self.mistake
-        is_one_a_source = mistake.cause is None or self.finding.cause_text.startswith("it is")
-        return self.anchor, mistake.code, mistake.cause, mistake.text if is_one_a_source else ""
+        is_about_one = mistake.cause is None or mistake.cause_text.startswith("it is")
+        return self.anchor, mistake.code, mistake.cause, mistake.text if is_about_one else ""
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable, Iterator
 from migrate.analysis.heap import Value
 from migrate.analysis.values import NONE, Box, Const, Instance, Kind, Node, is_data, leaves, present
 from migrate.checks import naming
+from migrate.checks.chain import Chain
 from migrate.checks.evidence import Evidence
-from migrate.checks.flow import Chain, closure
+from migrate.checks.nodes import closure
 from migrate.checks.observe.facts import (
+    OTHER_FLOATS,
     Break,
     Facts,
     Prediction,
@@ -23,6 +25,8 @@ from migrate.checks.patches import Fix, NoFix, Patch
 from migrate.checks.rule import Finding, attempt, quote
 
 _ONLY_CHANGE_THE_WORK = {"verbose", "batch_size", "workers", "use_multiprocessing"}
+# The batch and its labels, then batch_size and verbose where the method has them.
+_MOST_POSITIONAL = {"predict": 3, "predict_on_batch": 1, "evaluate": 4, "test_on_batch": 2}
 
 Rewrite = Callable[[Evidence, Node], Iterable[Patch]]
 
@@ -158,9 +162,7 @@ def spelled_call(prediction: Prediction, *parameters: str) -> ast.Call:
     others = {keyword.arg for keyword in call.keywords} - {*parameters, *_ONLY_CHANGE_THE_WORK}
     if prediction.arguments.keywords.get("steps") in (NONE, Const(1)):
         others -= set() if "batch_size" in prediction.arguments.keywords else {"steps"}
-    most = (1 if prediction.method.startswith("predict") else 2) + 2 * (
-        "_" not in prediction.method
-    )
+    most = _MOST_POSITIONAL[prediction.method]
     if others or len(call.args) > most or any(isinstance(a, ast.Starred) for a in call.args):
         raise NoFix
     return call
@@ -212,7 +214,7 @@ def _meets_another_dtype(chain: Chain, executions: set[Node]) -> bool:
     facts = chain.flow.facts
 
     def is_other(node: Node) -> bool:
-        return not facts.is_array(node) and facts.dtypes.get(node) == "float"
+        return not facts.is_array(node) and facts.dtypes.get(node) in OTHER_FLOATS
 
     for op in chain.way:
         arrays = [n for n in op.inputs if facts.is_array(n)]

@@ -34,20 +34,20 @@ class Settings:
     def codes_for(self, folder: Path) -> frozenset[str]:
         """The nearest pyproject.toml that has a [tool.retape] decides."""
         if folder not in self._codes:
-            path = folder / "pyproject.toml"
-            table = _read(path)
-            if table is None and folder.parent != folder and not (folder / ".git").exists():
-                self._codes[folder] = self.codes_for(folder.parent)
-            else:
-                table = table or {}
-                select = table.get("select", ["RT"]) if self.select is None else self.select
-                ignore = table.get("ignore", []) if self.ignore is None else self.ignore
-                # A code that is asked for by name on the command line is wanted.
-                wanted = _CODES.intersection(_words(self.select or ())) if not self.ignore else ()
-                self._codes[folder] = _expand(select, path) - _expand(ignore, path).difference(
-                    wanted
-                )
+            self._codes[folder] = self._choose(folder)
         return self._codes[folder]
+
+    def _choose(self, folder: Path) -> frozenset[str]:
+        path = folder / "pyproject.toml"
+        table = _read(path)
+        if table is None and folder.parent != folder and not (folder / ".git").exists():
+            return self.codes_for(folder.parent)
+        table = table or {}
+        select = table.get("select", ["RT"]) if self.select is None else self.select
+        ignore = table.get("ignore", []) if self.ignore is None else self.ignore
+        # A code that is asked for by name on the command line is wanted.
+        wanted = _CODES.intersection(_words(self.select or ())) if not self.ignore else ()
+        return _expand(select, path) - _expand(ignore, path).difference(wanted)
 
 
 def _read(path: Path) -> dict[str, list[str]] | None:

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from migrate.analysis.project import Project, Source
+from migrate.checks.nodes import closure
 
 _FEW_MODULES = 100
 _FEW_USERS = 5
@@ -29,3 +30,13 @@ class Surroundings(Project):
         if source and len(found) <= _FEW_USERS and b"GradientTape(" in source.raw:
             return found
         return [user for user in found if user not in self._left_out]
+
+    def importers(self, source: Source) -> dict[Source, None]:
+        """Importing a package does not count as importing the modules that it never names."""
+        if source not in self._importers:
+            found = closure([source], self._naming)
+            self._importers[source] = dict.fromkeys(sorted(found, key=lambda s: s.path.parts))
+        return self._importers[source]
+
+    def _naming(self, source: Source) -> list[Source]:
+        return self.users(source.path.parent if source.path.name == "__init__.py" else source.path)

@@ -11,8 +11,8 @@ from migrate.analysis.heap import UNSET
 from migrate.analysis.trace import Step
 from migrate.analysis.values import NONE, Box, Node, leaves, options
 from migrate.checks import naming, patches
+from migrate.checks.chain import Chain
 from migrate.checks.evidence import Evidence
-from migrate.checks.flow import Chain
 from migrate.checks.observe.facts import Model
 from migrate.checks.observe.tapes import Span, Tape
 from migrate.checks.patches import Fix, NoFix
@@ -33,6 +33,7 @@ def add_watch(evidence: Evidence, chain: Chain, first_use: Node) -> tuple[str, F
         if naming.value_at(step, name) is tape.node
         and step.frame.source.document.starts_line(step.statement)
         and not tape.break_at(step.start)
+        and step.start >= chain.flow.restart
     ]
     for step, spelled, is_many in _spellings(evidence, chain, steps):
         if _is_always_bound(evidence, step, spelled):

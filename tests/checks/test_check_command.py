@@ -226,3 +226,21 @@ def test_without_a_path_the_current_folder_is_checked(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = retape("check")
     assert (result.status, b"main.py:3:12: RT530" in result.out) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("package", "use"),
+    [
+        ("", "from lib.tapes import slope"),
+        ("from .tapes import slope", "from lib import slope"),
+        ("from . import tapes", "import lib\nslope = lib.tapes.slope"),
+    ],
+)
+def test_a_caller_is_found_through_a_package(package, use, tmp_path):
+    files = {
+        "lib/__init__.py": package,
+        "lib/tapes.py": "import tensorflow as tf\ndef slope(x):\n"
+        "    with tf.GradientTape() as tape:\n        y = x * x\n    return tape.gradient(y, x)\n",
+        "main.py": f"import tensorflow as tf\n{use}\nslope(tf.ones(1))\n",
+    }
+    assert check(write(tmp_path, files)) == (1, {"RT501"})

@@ -19,7 +19,7 @@ from migrate.analysis.values import (
     leaves,
     nodes_in,
 )
-from migrate.checks.observe.facts import Break, Facts, is_derived, is_eager
+from migrate.checks.observe.facts import OTHER_FLOATS, Break, Facts, is_derived, is_eager
 
 _MAKES_ARRAYS = re.compile(r"numpy\.|cv2\.(imread|resize)$|.*keras.*\.img_to_array$")
 _CONVERTS = re.compile(
@@ -63,7 +63,7 @@ def call(m: Machine, facts: Facts, name: str, arguments: Arguments) -> Value | N
     ):
         facts.dtypes[node] = "int"
     elif _GIVES_DOUBLES.fullmatch(name) and not any(isinstance(v, External) for v in given):
-        facts.dtypes[node] = "float"
+        facts.dtypes[node] = "float64"
     elif node.label in _KEEPS_THE_DTYPE and given and given[0] in facts.dtypes:
         facts.dtypes[node] = facts.dtypes[node.inputs[0]]
     return node
@@ -98,5 +98,7 @@ def note_dtype(facts: Facts, node: Node, dtype: Value | None) -> None:
     name = str(spelled).rpartition(".")[2]
     if re.fullmatch(r"u?int\d*|bool", name):
         facts.dtypes[node] = "int"
-    elif re.fullmatch(r"float\d*", name):
-        facts.dtypes[node] = "float32" if name == "float32" else "float"
+    elif name in ("float32", *OTHER_FLOATS):
+        facts.dtypes[node] = name
+    elif name == "float" and not isinstance(dtype, Const):  # as text, it is float32 to TensorFlow
+        facts.dtypes[node] = "float64"

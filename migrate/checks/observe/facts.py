@@ -6,11 +6,19 @@ import ast
 from collections import defaultdict
 from dataclasses import dataclass, field
 from enum import Flag, auto
+from typing import cast
 
 from migrate.analysis.heap import Value
 from migrate.analysis.machine import Machine
 from migrate.analysis.trace import Place
-from migrate.analysis.values import Arguments, Box, Items, Kind, Node, Trait, candidates
+from migrate.analysis.values import Arguments, Box, Const, Items, Kind, Node, Trait, candidates
+from migrate.checks.nodes import is_in_call
+
+_KEEP_THE_DTYPE = {
+    *("add", "subtract", "multiply", "matmul", "pow", "square", "sqrt", "exp", "log", "sin", "cos"),
+    *("tanh", "sigmoid", "relu", "softmax", "l2_loss", "reshape", "squeeze", "identity"),
+    *("reduce_sum", "reduce_mean", "reduce_max", "reduce_min"),
+}
 
 
 class Break(Flag):
@@ -30,6 +38,9 @@ class Break(Flag):
 INTACT = Break(0)
 BATCH = "the batch"
 """The label of what fit() gives to a train_step(): tensors, and never variables."""
+A_FLOAT = Const(cast(int, 0.5))
+"""Stands for every float literal, which the analysis itself only takes for some data."""
+OTHER_FLOATS = ("float16", "bfloat16", "float64")
 
 
 @dataclass(eq=False)
@@ -65,7 +76,7 @@ class Facts:
     model_calls: dict[Node, Model] = field(default_factory=dict)
     datasets: set[Node] = field(default_factory=set)
     dtypes: dict[Node, str] = field(default_factory=dict)
-    """ "int", "float32" or "float", which is any other width."""
+    """A float's own name, or "int" for every whole kind."""
     made_anew: set[Node] = field(default_factory=set)
     """Results of unknown structure that hold only new tensors."""
     metrics: set[Node] = field(default_factory=set)
@@ -107,6 +118,23 @@ class Facts:
     def dtype_of(self, node: Node) -> str | None:
         is_slice = is_derived(node) and len(node.inputs) == 1 and not isinstance(node.at, ast.BinOp)
         return self.dtype_of(node.inputs[0]) if is_slice else self.dtypes.get(node)
+
+    def float_dtype_of(self, node: Node) -> str | None:
+        """TensorFlow promotes nothing, so an op has the dtype of any tensor that it computes on."""
+        seen, pending = {node}, [node]
+        while pending:
+            current = pending.pop()
+            if (dtype := self.dtypes.get(current, "int")) != "int":
+                return dtype
+            if is_in_call(current):
+                continue  # Keras casts what a layer is given, and its weights, to its own dtype
+            is_operator = is_derived(current) and current.is_op and not current.is_item
+            inputs = current.inputs if is_operator else ()
+            if current.label in _KEEP_THE_DTYPE or (is_derived(current) and current.is_item):
+                inputs = current.inputs[:1] if current.kind is Kind.TENSOR else ()
+            pending += (n for n in inputs if n not in seen and not self.is_array(n))
+            seen.update(inputs)
+        return None
 
     def is_integer(self, node: Node) -> bool:
         return all(self.dtypes.get(member) == "int" for member in candidates(node))

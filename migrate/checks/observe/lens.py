@@ -13,12 +13,14 @@ from migrate.analysis.machine import GaveUp, Machine
 from migrate.analysis.trace import Entered, Place, Run, Step
 from migrate.analysis.values import (
     DATA,
+    NONE,
     Arguments,
     Box,
     Const,
     Context,
     External,
     Instance,
+    Items,
     Kind,
     Method,
     Node,
@@ -28,7 +30,14 @@ from migrate.analysis.values import (
     present,
 )
 from migrate.checks.observe import arrays, keras_objects, tapes, tensors
-from migrate.checks.observe.facts import BATCH, Break, Facts, direct_method_call, receiver_of
+from migrate.checks.observe.facts import (
+    A_FLOAT,
+    BATCH,
+    Break,
+    Facts,
+    direct_method_call,
+    receiver_of,
+)
 from migrate.checks.observe.tapes import Span, Tape
 
 _ONLY_LOOK = ("builtins.print", "builtins.isinstance", "builtins.id")
@@ -36,6 +45,7 @@ _ALIKE_ON_A_TENSOR = ("shape", "ndim")
 _WRITES_PLAIN_DATA = re.compile(r"(json|yaml)\.(safe_)?dumps?$")
 _ENOUGH_STATEMENTS = 50_000
 _OF_SEVERAL_OUTPUTS = ("keys", "values", "items", "get", "pop", "append", "extend", "update")
+_RANGES = ("builtins.range", "builtins.xrange")
 _ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
 
@@ -45,6 +55,20 @@ def _is_the_batch(m: Machine, name: ast.Name) -> bool:
         return False
     names = [arg.arg for arg in syntax.parameters(function.node)]
     return names[1:] == [name.id] and keras_objects.base_of(function.owner) is not None
+
+
+def _counts_to_one(arguments: Arguments) -> bool:
+    match arguments.positional:
+        case [Const(1)]:
+            return True
+        case [Const(int(start)), Const(int(stop))]:
+            return stop == start + 1
+    return False
+
+
+def _is_float_literal(expression: ast.expr) -> bool:
+    number = expression.operand if isinstance(expression, ast.UnaryOp) else expression
+    return isinstance(number, ast.Constant) and isinstance(number.value, float)
 
 
 def _asserted_none(statement: ast.stmt) -> ast.expr | None:
@@ -106,7 +130,9 @@ class TapeLens(Lens):
 
     def evaluate(self, m: Machine, expression: ast.expr, usual: Callable[[], Value]) -> Value:
         value = usual()
-        if isinstance(expression, ast.Attribute):
+        if _is_float_literal(expression):
+            value = A_FLOAT
+        elif isinstance(expression, ast.Attribute):
             value = self._attribute(m, expression, value)
         elif isinstance(expression, ast.Subscript):
             self._subscript(m, expression, value)
@@ -133,7 +159,8 @@ class TapeLens(Lens):
         elif isinstance(value, Const) and m.step and isinstance(m.step.statement, ast.If):
             test = m.step.statement.test
             is_negated = isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not)
-            if expression is (getattr(test, "operand", None) if is_negated else test):
+            flag = getattr(test, "operand", None) if is_negated else test
+            if expression is flag and value != A_FLOAT:
                 self.flags[m.step] = bool(value.value) != is_negated
         return value
 
@@ -237,6 +264,8 @@ class TapeLens(Lens):
     ) -> Value:
         if array := arrays.call(m, self.facts, name, arguments):
             return array
+        if name in _RANGES and _counts_to_one(arguments):
+            return m.box(list, Items((DATA,)))  # or a loop over it would be taken to repeat
         if _WRITES_PLAIN_DATA.match(name):
             self.facts.serialised.update(nodes_in(arguments.all()))
         if name == "builtins.abs" and isinstance(given := arguments.get(0), Node):
@@ -269,6 +298,9 @@ class TapeLens(Lens):
         if name == "stop_recording":
             self._pauses[pause := Context()] = tape
             return pause
+        if name == "reset" and m.step and getattr(m.step.statement, "value", None) is m.at:
+            tape.reset(m)
+            return NONE
         if name == "watched_variables":
             return m.foreign(name)
         tape.is_followed = False

@@ -58,7 +58,8 @@ class Tape:
     blocks: list[Span] = field(default_factory=list)
     pauses: list[Span] = field(default_factory=list)
     restarts: list[int] = field(default_factory=list)
-    """When it was entered after it was used up, and so forgot what it watched."""
+    """When it forgot all that it had watched and recorded: reset, or entered when used up."""
+    resets: list[Step] = field(default_factory=list)
     watches: list[Watch] = field(default_factory=list)
     gradients: list[Gradient] = field(default_factory=list)
 
@@ -68,8 +69,16 @@ class Tape:
             self.restarts.append(block.start)
         m.store(self.is_used, _NO)
 
+    def reset(self, m: Machine) -> None:
+        assert m.step is not None
+        self.resets.append(m.step)
+        self.restarts.append(m.heap.tick())
+
+    def restart_before(self, time: int) -> int:
+        return max((start for start in self.restarts if start < time), default=0)
+
     def watches_at(self, time: int) -> list[Watch]:
-        since = max((start for start in self.restarts if start < time), default=0)
+        since = self.restart_before(time)
         return [watch for watch in self.watches if since < watch.time < time]
 
     def calls_to(self, frame: Frame) -> set[Entered]:

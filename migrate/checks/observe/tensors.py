@@ -16,10 +16,11 @@ from migrate.analysis.values import (
     Node,
     Trait,
     candidates,
+    leaves,
     nodes_in,
 )
 from migrate.checks.observe import arrays
-from migrate.checks.observe.facts import Break, Facts
+from migrate.checks.observe.facts import A_FLOAT, Break, Facts
 
 _DISCRETE = {
     *("argmax", "argmin", "argsort", "round", "floor", "ceil", "equal", "not_equal", "greater"),
@@ -38,6 +39,7 @@ _MAY_DO_NOTHING = re.compile(
     r"|switch|cond|loop|scan|map|get|flatten|to_dense|array|variable|function|print|update"
 )
 _CONVERSIONS = ("constant", "convert_to_tensor", "cast")
+_FLOAT32_BY_DEFAULT = ("ones", "zeros", "normal", "uniform", "random_normal", "random_uniform")
 _VARIABLES = ("Variable", "get_variable")
 
 
@@ -74,7 +76,10 @@ def call(
     elif last.startswith("assign"):
         note_assignment(m, facts, first, arguments.all()[1:])
     elif result.kind is Kind.TENSOR:
-        arrays.note_dtype(facts, result, arguments.keywords.get("dtype"))
+        is_default = last in _FLOAT32_BY_DEFAULT and len(arguments.all()) == 1
+        is_default &= "keras" not in name and "numpy" not in name  # they have their own defaults
+        dtype = Const("float32") if is_default else arguments.keywords.get("dtype")
+        arrays.note_dtype(facts, result, dtype)
     if any(map(facts.is_symbolic, nodes_in(arguments.all()))) and result.kind is not Kind.OBJECT:
         facts.symbols[result] = True
     return result
@@ -91,6 +96,8 @@ def _note_dtype(facts: Facts, node: Node, value: Value, dtype: Value | None) -> 
         arrays.note_dtype(facts, node, dtype)
     elif arrays.is_whole(value):
         facts.dtypes[node] = "int"
+    elif set(leaves([value])) == {A_FLOAT}:
+        facts.dtypes[node] = "float32"
     elif isinstance(value, Node) and value in facts.dtypes:
         facts.dtypes[node] = facts.dtypes[value]
 
@@ -106,6 +113,10 @@ def _convert(m: Machine, facts: Facts, name: str, value: Value, dtype: Value | N
     _note_dtype(facts, node, value, dtype)
     if name == "cast" and facts.dtypes.get(node) == "int":
         facts.cuts[node], node.may_be = Break.DISCRETE, ()
+    elif name == "cast" and node in facts.dtypes and isinstance(value, Node):
+        is_other = facts.float_dtype_of(value) not in (None, facts.dtypes[node])
+        if is_other and not m.project.containing("enable_numpy_behavior"):  # which does promote
+            node.may_be = ()
     elif name == "constant":
         node.label = "convert_to_tensor"
     return node

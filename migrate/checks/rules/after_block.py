@@ -13,7 +13,8 @@ from migrate.analysis.trace import Step
 from migrate.analysis.values import Node, candidates
 from migrate.checks import naming, patches
 from migrate.checks.evidence import Evidence
-from migrate.checks.flow import Flow, passed_on
+from migrate.checks.flow import Flow
+from migrate.checks.nodes import passed_on
 from migrate.checks.observe.facts import Break, argument_of, place_of
 from migrate.checks.observe.tapes import Gradient, Tape
 from migrate.checks.patches import Fix, NoFix, Patch
@@ -25,15 +26,13 @@ _Comprehension = ast.ListComp | ast.DictComp | ast.GeneratorExp
 
 
 def _search(evidence: Evidence) -> Iterator[Finding]:
+    facts = evidence.facts
     for flow in evidence.flows:
         lost = [chain for chain in flow.chains if not chain.is_linked]
-        ops = {op for chain in lost for op in chain.broken_by(Break.AFTER)} | _late_targets(
-            evidence, flow
-        )
-        late = sorted(ops, key=lambda op: op.time)
-        late = [
-            op for op in late if op not in evidence.facts.cuts or op in evidence.facts.predictions
-        ]
+        ops = {op for chain in lost for op in chain.broken_by(Break.AFTER)}
+        ops |= _late_targets(evidence, flow)
+        mendable = (op for op in ops if op not in facts.cuts or op in facts.predictions)
+        late = sorted(mendable, key=lambda op: op.time)
         if late and not any(chain.allowed & _HOPELESS for chain in lost):
             is_sure = not any(chain.doubt for chain in lost)
             yield Finding(
@@ -91,9 +90,8 @@ def _extend(evidence: Evidence, tape: Tape, steps: list[Step]) -> Fix:
         asks = any(step.start < gradient.time < step.end for gradient in tape.gradients)
         if step not in steps and (asks or not isinstance(step.statement, ast.Assign)):
             raise NoFix
-    is_only_tapes = all(
-        "Tape" in ast.unparse(item) for item in statement.items[1:] and statement.items
-    )
+    items = statement.items
+    is_only_tapes = len(items) == 1 or all("Tape" in ast.unparse(item) for item in items)
     if not (is_only_tapes and source.document.starts_line(statement.body[0])):
         raise NoFix
     margin = source.document.indentation(statement.body[0])

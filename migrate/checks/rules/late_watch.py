@@ -8,8 +8,9 @@ from functools import partial
 
 from migrate.analysis.values import Kind, Node
 from migrate.checks import naming, patches, watching
+from migrate.checks.chain import Chain
 from migrate.checks.evidence import Evidence
-from migrate.checks.flow import Chain, closure, is_unseen
+from migrate.checks.nodes import closure, is_unseen
 from migrate.checks.observe.facts import place_of
 from migrate.checks.observe.tapes import Tape, Watch
 from migrate.checks.patches import NoFix, Patch

@@ -8,8 +8,8 @@ from functools import partial
 
 from migrate.analysis.values import Kind
 from migrate.checks import naming, patches
+from migrate.checks.chain import Chain
 from migrate.checks.evidence import Evidence
-from migrate.checks.flow import Chain
 from migrate.checks.observe.facts import argument_of, place_of
 from migrate.checks.observe.tapes import Gradient
 from migrate.checks.patches import NoFix, Patch

@@ -1,23 +1,61 @@
-"""A NumPy array given to a tape. Only arrays that NumPy is seen to make are known."""
+"""An array or a number given to a tape, where NumPy or a literal is seen to make it."""
 
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
 from migrate.analysis import syntax
-from migrate.analysis.values import nodes_in
+from migrate.analysis.heap import Value
+from migrate.analysis.trace import Entered, Frame, Place
+from migrate.analysis.values import DATA, leaves, nodes_in
 from migrate.checks import naming, patches
+from migrate.checks.chain import Chain
 from migrate.checks.evidence import Evidence
-from migrate.checks.flow import Chain
-from migrate.checks.observe.facts import place_of
+from migrate.checks.observe.arrays import is_whole
+from migrate.checks.observe.facts import A_FLOAT, argument_of, place_of
 from migrate.checks.patches import NoFix, Patch
 from migrate.checks.rule import Finding, Rule, attempt, quote
 from migrate.checks.rules.new_source import sliced_from
 
 
 def _search(evidence: Evidence) -> Iterator[Finding]:
+    yield from _arrays(evidence)
+    yield from _numbers(evidence)
+
+
+def _numbers(evidence: Evidence) -> Iterator[Finding]:
+    """A number that only a loop's first lap sees may be kept from the tape by a test."""
+    laps: dict[tuple[Place, Frame], list[bool]] = defaultdict(list)
+    for tape in evidence.tapes:
+        uses = [(w.place, w.step, w.watched, w.time) for w in tape.watches]
+        for g in tape.gradients:
+            if sources := argument_of(g.call, 1, "sources", "source"):
+                uses.append((g.place, g.step, g.values.get(sources, DATA), g.time))
+        for place, step, value, time in uses:
+            raises = _is_number(value, time) and _is_plain(step.frame) and evidence.is_reached(step)
+            laps[place, step.frame].append(raises)
+            if raises:
+                break
+    for (place, _), found in laps.items():
+        if all(found):
+            yield Finding("this call raises on a Python number: a tape only follows tensors", place)
+
+
+def _is_number(value: Value, time: int) -> bool:
+    found = list(leaves([value], time, keys=False))
+    return bool(found) and all(leaf == A_FLOAT or is_whole(leaf) for leaf in found)
+
+
+def _is_plain(frame: Frame) -> bool:
+    """TensorFlow and Keras may convert the arguments of a function that they call."""
+    plain = (Entered.DIRECTLY, Entered.IMPORT, Entered.FROM_OUTSIDE)
+    return all(outer.entered in plain for outer in frame.chain())
+
+
+def _arrays(evidence: Evidence) -> Iterator[Finding]:
     facts, sources = evidence.facts, set()
     for chain in evidence.chains:
         if chain.predicted_by:
@@ -64,7 +102,7 @@ def _fix(evidence: Evidence, chain: Chain) -> Iterator[Patch]:
         reads += found
     name = naming.fresh(source, opening.statement, f"{parts[-1]}_tensor")
     tf, imports = naming.tensorflow(opening)
-    option = "" if dtype in ("float32", "float") else f", dtype={tf}.float32"
+    option = "" if dtype not in (None, "int") else f", dtype={tf}.float32"
     line = f"{name} = {tf}.convert_to_tensor({'.'.join(parts)}{option})"
     yield from (*imports, patches.lines_before(source, opening.statement, [line]))
     yield from (patches.replace(source, read, name) for read in reads)
@@ -80,10 +118,10 @@ def _operands(node: ast.AST) -> Iterator[ast.expr]:
 
 RULE = Rule(
     "RT504",
-    "a NumPy array is given to a tape",
+    "a NumPy array or a Python number is given to a tape",
     why="""
-    A tape follows tensors. Each op converts an array anew, so there is nothing to follow, and
-    `watch()` and `gradient()` raise.
+    A tape follows tensors. Each op converts an array or a number anew, so there is nothing to
+    follow, and `watch()` and `gradient()` raise. `--fix` handles arrays.
     """,
     next_step="convert it once, and use that tensor throughout",
     example="""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from migrate.analysis.values import nodes_in
 from migrate.checks.evidence import Evidence
-from migrate.checks.flow import closure
+from migrate.checks.nodes import closure
 from migrate.checks.observe.facts import place_of
 from migrate.checks.rule import Finding, Rule
 

@@ -7,8 +7,9 @@ from functools import partial
 
 from migrate.analysis.values import Node
 from migrate.checks import watching
+from migrate.checks.chain import Chain
 from migrate.checks.evidence import Evidence
-from migrate.checks.flow import Chain, is_unseen
+from migrate.checks.nodes import is_unseen
 from migrate.checks.observe.facts import Break, place_of
 from migrate.checks.patches import Fix
 from migrate.checks.rule import Finding, Rule, attempt, quote
@@ -26,8 +27,11 @@ def _search(evidence: Evidence) -> Iterator[Finding]:
             continue  # a watch would not help
         doubt = chain.doubt
         what = quote(chain.expression) if chain.is_whole else f"part of {quote(chain.expression)}"
+        tape = chain.flow.tape
+        was_watched = tape.resets and any(w.time < chain.flow.restart for w in tape.watches)
+        why = f"does not watch {what} after reset()" if was_watched else f"never watches {what}"
         yield Finding(
-            f"the gradient is None, because this tape never watches {what}",
+            f"the gradient is None, because this tape {why}",
             chain.flow.gradient.place,
             place_of(doubt or use),
             "a watch would still miss the way through here" if doubt else "it is first used here",
@@ -44,7 +48,8 @@ RULE = Rule(
     "a source is never watched",
     why="""
     A tape follows trainable variables by itself. A constant, an input or a variable made with
-    `trainable=False` has to be watched, and by each tape that is asked for its gradient.
+    `trainable=False` has to be watched, by each tape that is asked for its gradient, and again
+    after `reset()`.
     """,
     next_step="watch it before its first use",
     example="""
