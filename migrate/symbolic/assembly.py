@@ -32,7 +32,6 @@ from migrate.symbolic.liveness import Liveness
 from migrate.symbolic.rewriting import Rewrite, Rewriter
 from migrate.symbolic.spelling import Spelling
 from migrate.symbolic.units import Unit
-from migrate.symbolic.writing import Writer
 
 
 class UnitRefusal(Exception):
@@ -68,6 +67,8 @@ class Assembly:
         return self.spellings[source]
 
     def _write(self, unit: Unit) -> None:
+        from migrate.symbolic.writing import Writer  # LibCST is slow to import
+
         self.liveness.refuse(unit)
         rewrite = Writer(Rewriter(self.facts, unit, self._spelling, self.liveness.staying)).run()
         if self.rewrites.setdefault(unit.call, rewrite) != rewrite:

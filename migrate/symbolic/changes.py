@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from functools import cached_property
+from functools import cache, cached_property
 
 from migrate.analysis import syntax
 from migrate.analysis.trace import Entered, Frame, Step
@@ -30,7 +30,7 @@ class Changes:
         parent = read.frame.source.index.parent.get(read.node)
         names = {key[1], getattr(parent, "attr", key[1])}
         names = _other_names(names, self._groups) if writes else names
-        for write in writes:
+        for write in {(w.frame, w.key, w.place): w for w in writes}.values():
             frame, changed = write.frame, write.key[1]
             if frame is not self.frame and write.key[0] is frame.environment.scope:
                 if names & self._handed_over(frame, changed):
@@ -47,7 +47,7 @@ class Changes:
 
     @cached_property
     def _groups(self) -> list[set[str]]:
-        return _groups([step.statement for step in self.earlier])
+        return [group for step in self.earlier for group in _groups(step.statement)]
 
     def _handed_over(self, frame: Frame, changed: str) -> set[str]:
         """Our names for what a function changes in place, followed up through the calls."""
@@ -55,7 +55,7 @@ class Changes:
         while frame is not self.frame and frame.function and frame.call and frame.caller:
             function, call = frame.function.node, frame.call
             body = function.body if isinstance(function.body, list) else []
-            names = _other_names(names, _groups(body))
+            names = _other_names(names, [group for own in body for group in _groups(own)])
             parameters = [arg.arg for arg in syntax.parameters(function)][bool(frame.receiver) :]
             given = [*zip(parameters, call.args, strict=False)]
             given += [(keyword.arg or "", keyword.value) for keyword in call.keywords]
@@ -69,9 +69,10 @@ class Changes:
         return names if frame is self.frame else set()
 
 
-def _groups(statements: list[ast.stmt]) -> list[set[str]]:
+@cache
+def _groups(statement: ast.stmt) -> list[set[str]]:
     """Names and attributes that one statement may make share an array."""
-    return [group for group in map(_sharing, syntax.own_nodes(statements)) if len(group) > 1]
+    return [group for group in map(_sharing, syntax.own_nodes([statement])) if len(group) > 1]
 
 
 def _other_names(names: set[str], groups: list[set[str]]) -> set[str]:

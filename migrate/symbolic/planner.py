@@ -59,6 +59,7 @@ class SymbolicPlanner:
         self.updating = {node.gradient for node in self.facts.behind(self.facts.updaters)}
         self.in_models = {node.gradient for node in self.facts.behind(self.facts.models)}
         self._units: dict[Sink | GradientCall, Unit | Refusal] = {}
+        self._switching: dict[GradientCall, list[Finding]] = {}
 
     def extend(self, plan: Plan, wanted: Collection[Site], assume: bool) -> Plan:
         """Without `assume`, a site that rests on an assumption is left out."""
@@ -107,6 +108,7 @@ class SymbolicPlanner:
             next((u.finding for u in map(self._tried, keys) if isinstance(u, Refusal)), None)
             for keys in (sinks, calls)
         )
+        as_function = as_function if sinks else in_graph
         if not (as_function and in_graph):
             return None
         return in_graph if self._keeps_session(site) else as_function
@@ -212,7 +214,11 @@ class SymbolicPlanner:
             yield Finding("RT131", message, why.place)
         runs = self._needing_resources(units)
         for call in (call for call in self.calls[site] if call.run in runs):
-            yield from switches.assumptions(self.analysis, follow(call), _SWITCH)
+            if call not in self._switching:
+                self._switching[call] = [
+                    *switches.assumptions(self.analysis, follow(call), _SWITCH)
+                ]
+            yield from self._switching[call]
 
     def _needing_resources(self, units: list[Unit]) -> dict[Run, None]:
         needy = (u for u in units if contents.needs_resource_variables(self.project, self.facts, u))

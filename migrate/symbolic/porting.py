@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 
 from migrate.analysis import tf_names
 from migrate.analysis.project import Source
@@ -36,15 +37,11 @@ def missing_calls(
     facts: Facts, sources: Collection[Source], gone: set[ast.AST]
 ) -> Iterator[Finding]:
     first: dict[str, Place] = {}
-    written = {
-        Place(source, node): tf_names.canonical(spelling(source, node.func) or "")
-        for source in sorted(sources, key=lambda source: source.path)
-        for node in ast.walk(source.document.tree)
-        if isinstance(node, ast.Call)
-    }
+    ordered = sorted(sources, key=lambda source: source.path)
+    written = {place: name for source in ordered for place, name in _backend_calls(source)}
     imported = [
         (Place(source, node), f"{node.module}.{alias.name}")
-        for source in sources
+        for source in ordered
         for node in source.document.tree.body
         if isinstance(node, ast.ImportFrom)
         for alias in node.names
@@ -62,6 +59,15 @@ def missing_calls(
     if first:
         message = f"Keras 3 lacks these backend calls: {', '.join(sorted(first))}"
         yield Finding("RT330", message, next(iter(first.values())))
+
+
+@lru_cache(maxsize=8)  # a file's sites come in a row
+def _backend_calls(source: Source) -> list[tuple[Place, str]]:
+    calls = [node for node in source.index.parent if isinstance(node, ast.Call)]
+    calls.sort(key=lambda call: (call.lineno, call.col_offset))
+    names = (tf_names.canonical(spelling(source, call.func) or "") for call in calls)
+    named = zip(calls, names, strict=True)
+    return [(Place(source, call), name) for call, name in named if "keras.backend." in name]
 
 
 def renamed_ends(facts: Facts, liveness: Liveness, unit: Unit) -> Iterator[Replace]:
