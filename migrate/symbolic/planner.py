@@ -104,14 +104,23 @@ class SymbolicPlanner:
         calls, sinks = self._from_outside(site)
         if self._is_in_layer(calls):
             return _IN_LAYER
+        if self._is_only_given_tensors(site):
+            return Finding("RT204", "the tensors come from callers, and the file evaluates nothing")
         as_function, in_graph = (
             next((u.finding for u in map(self._tried, keys) if isinstance(u, Refusal)), None)
             for keys in (sinks, calls)
         )
-        as_function = as_function if sinks else in_graph
         if not (as_function and in_graph):
             return None
         return in_graph if self._keeps_session(site) else as_function
+
+    def _is_only_given_tensors(self, site: Site) -> bool:
+        """Whether, as far as its own file shows, the call has no source of its own and no use."""
+        calls = self.calls[site]
+        sources = (node for call in calls for node in call.sources)
+        is_given = any(Sort.FOREIGN in self.facts.sort(node) for node in sources)
+        is_used = any(self.sinks[call] or call in self.updating for call in calls)
+        return is_given and not is_used and self.project.is_library(site.source)
 
     def _takes_any_model(self, site: Site) -> bool:
         """Whether the site needs proof anyway, and other callers only show more such models."""
