@@ -52,8 +52,17 @@ def _minds_phase(facts: Facts, unit: Unit) -> bool:
 
 
 def is_phase_set(facts: Facts, unit: Unit) -> bool:
-    now = unit.slice.anchor.start
-    return facts.inference_since.get(unit.gradients[0].run, now) < now
+    settings = facts.phase_settings[unit.gradients[0].run]
+    return any(s.is_certain and s.time < unit.slice.anchor.start for s in settings)
+
+
+def is_always_training(facts: Facts, unit: Unit) -> bool:
+    """Whether the phase is set to 1 before the first layer is made, and never to anything else."""
+    settings = facts.phase_settings[unit.gradients[0].run]
+    made = (node for node in unit.behind if node.kind is Kind.OBJECT or node in facts.models)
+    first = min((node.time for node in made), default=0)
+    is_early = any(setting.is_certain and setting.time < first for setting in settings)
+    return is_early and all(setting.phase == 1 for setting in settings)
 
 
 def _branches_on_phase(facts: Facts, unit: Unit) -> bool:

@@ -48,6 +48,17 @@ def always_sets(statement: ast.stmt, path: str) -> bool:
     return isinstance(statement, (ast.Assign, ast.AnnAssign)) and _stores(statement, path)
 
 
+def tests_that_set(statement: ast.stmt, path: str) -> list[ast.expr]:
+    """The tests of an `if` and its `elif`s, if there is no `else` and each arm sets the name."""
+    tests, rest = [], [statement]
+    while len(rest) == 1 and isinstance(arm := rest[0], ast.If):
+        if not any(always_sets(own, path) for own in arm.body):
+            return []
+        tests.append(arm.test)
+        rest = arm.orelse
+    return [] if rest else tests
+
+
 def lineage(index: syntax.Index, node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
     """Each node from this one up to its function or module, with its parent."""
     for parent in index.ancestors(node):

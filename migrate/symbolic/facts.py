@@ -130,6 +130,17 @@ class Binding(NamedTuple):
     argument: ast.expr
 
 
+class PhaseSetting(NamedTuple):
+    """A call of `set_learning_phase` or `learning_phase_scope`."""
+
+    time: int
+    place: Place
+    phase: int | None
+    """None if it is not written out."""
+    is_certain: bool
+    """It is under no test, loop or block, and lasts."""
+
+
 _Timed = TypeVar("_Timed", Read, Write, Effect)
 
 
@@ -185,9 +196,7 @@ class Facts:
         """Where `trainable` is set."""
         self.calls_in_training: set[Node] = set()
         """The results of layers that are called with a `training` flag that may be on."""
-        self.training_phases: list[tuple[Run, Place]] = []
-        self.inference_since: dict[Run, int] = {}
-        """When a run fixes the learning phase at 0, for good."""
+        self.phase_settings: dict[Run, list[PhaseSetting]] = defaultdict(list)
         self.backend_calls: dict[Place, str] = {}
         self.renamed_ends: dict[ast.AST, bool] = {}
         """Each `.input` and `.output`, and whether it is always a model's only one, spelled in a

@@ -12,7 +12,9 @@ from migrate.analysis.trace import Entered, Frame, GradientCall, Place
 from migrate.analysis.values import (
     Function,
     Kind,
+    Node,
     Trait,
+    candidates,
     nodes_in,
     present,
 )
@@ -20,8 +22,14 @@ from migrate.plan.flow import place_of
 from migrate.plan.records import Finding, Refusal
 from migrate.source.document import last_line
 from migrate.symbolic import layers, lookups, overrides, settings
-from migrate.symbolic.contents import STATISTICS, STOCHASTIC, is_phase_set, is_unseen_model
-from migrate.symbolic.facts import ROOT, SYMBOLIC, Act, Facts, Key, Sort, during, items_at
+from migrate.symbolic.contents import (
+    STATISTICS,
+    STOCHASTIC,
+    is_always_training,
+    is_phase_set,
+    is_unseen_model,
+)
+from migrate.symbolic.facts import ROOT, SYMBOLIC, Act, Facts, Key, Read, Sort, during, items_at
 from migrate.symbolic.slicing import steps_between
 from migrate.symbolic.units import Unit
 
@@ -57,6 +65,7 @@ def check(facts: Facts, unit: Unit) -> None:
     for node in computed:
         is_computed = node.is_op and Sort.DERIVED in facts.sort(node)
         runs_again = any(own.part_at(node.time) for own in slices)
+        runs_again |= bool(node.step and found.steady & {s.statement for s in node.step.chain()})
         if is_computed and not runs_again and node.gradient not in unit.gradients:
             message = "a tensor on the way is computed where it cannot be run again"
             raise Refusal("RT233", message, place_of(node))
@@ -81,9 +90,10 @@ def _check_model(facts: Facts, unit: Unit) -> None:
             raise Refusal("RT233", "the model is in another graph", place_of(node))
     if run.patched:
         raise Refusal("RT216", "the program replaces the gradient function", run.patched)
-    for other, place in facts.training_phases:
-        if other is run:
-            raise Refusal("RT232", "the learning phase is set for the whole program", place)
+    for setting in () if is_always_training(facts, unit) else facts.phase_settings[run]:
+        if setting.phase != 0:
+            message = "the learning phase may differ from the one that the model was built in"
+            raise Refusal("RT232", message, setting.place)
     if unit.feeds and unit.feeds.has_phase and is_phase_set(facts, unit):
         raise Refusal("RT232", "the learning phase is fed, and set for the whole program too")
     settings.check(facts, unit)
@@ -138,6 +148,9 @@ def _check_statements(facts: Facts, unit: Unit) -> None:
     document, has_phase = source.document, bool(unit.feeds and unit.feeds.has_phase)
     settled = {*unit.lookups, unit.sink and unit.sink.call}
     hoisted = [(read.start, read.time) for read, _ in found.roots]
+    called = _model_calls(facts, unit) if has_phase else ()
+    unit.model_calls = [r for r in called if not any(a <= r.time <= b for a, b in hoisted)]
+    phased = [(read.start, read.time) for read in unit.model_calls]
     for part in found.parts:
         node, place = part.node, Place(source, part.node)
         if isinstance(node, ast.stmt) and not (
@@ -155,7 +168,8 @@ def _check_statements(facts: Facts, unit: Unit) -> None:
             if effect.act is Act.BUILDS or (is_hoisted and effect.act is Act.EFFECT):
                 message = f"a statement that has to run again {effect.act.value}"
                 raise Refusal("RT233", message, effect.place)
-            if effect.act is Act.CALLS_LAYER and has_phase and not is_hoisted:
+            takes_phase = is_hoisted or any(a <= effect.time <= b for a, b in phased)
+            if effect.act is Act.CALLS_LAYER and has_phase and not takes_phase:
                 message = "a layer is called outside the model, where the learning phase is fed"
                 raise Refusal("RT233", message, effect.place)
             is_left = effect.act is Act.LOOKS_UP and effect.place.node not in settled
@@ -178,6 +192,20 @@ def _check_statements(facts: Facts, unit: Unit) -> None:
             if "backend" not in maker:
                 message = "a statement that has to run again makes a variable"
                 raise Refusal("RT233", message, place_of(variable))
+
+
+def _model_calls(facts: Facts, unit: Unit) -> Iterator[Read]:
+    """Each `model(x)` in the slice's own text. It can be told the phase."""
+    for part in unit.slice.parts:
+        for node in syntax.own_nodes([part.node]):
+            if isinstance(node, ast.Call) and len(node.args) == 1 and not node.keywords:
+                callees = during(facts.reads_of.get(node.func, []), part.start, part.end)
+                models = [m for read in callees for m in present(read.value)]
+                is_model = models and all(
+                    isinstance(m, Node) and facts.models.keys() >= {*candidates(m)} for m in models
+                )
+                if is_model and syntax.is_plain(node.func) and syntax.is_plain(node.args[0]):
+                    yield from during(facts.reads_of[node], part.start, part.end)
 
 
 def _leaves_loop(unit: Unit, node: ast.AST, statement: ast.AST) -> bool:
@@ -217,6 +245,9 @@ def _shared_graph(facts: Facts, unit: Unit) -> Iterator[Finding]:
     """In a graph unit the old forward pass stays, beside the new one on the same inputs."""
     run = unit.gradients[0].run
     makers = facts.makers(unit.behind)
+    dropout = "assumes that no run fetches the gradient and the output with dropout on"
+    if unit.slice.roots and is_always_training(facts, unit) and re.search(STOCHASTIC, makers):
+        yield Finding("RT132", dropout, facts.phase_settings[run][0].place)
     for sink in facts.sinks if unit.slice.roots else ():
         if sink.run is not run:
             continue
@@ -228,8 +259,7 @@ def _shared_graph(facts: Facts, unit: Unit) -> Iterator[Finding]:
             if sort & (Sort.LAYER | Sort.HIDDEN) or (Sort.DERIVED in sort and node in unit.behind):
                 raise Refusal("RT232", "a tensor inside the model is fed", place)
             if Sort.PHASE in sort and re.search(STOCHASTIC, makers):
-                message = "assumes that no run fetches the gradient and the output with dropout on"
-                yield Finding("RT132", message, place)
+                yield Finding("RT132", dropout, place)
     if unit.slice.roots and re.search(r"(tensorflow\S*\.|tf_)keras", makers):
         has_penalty = b"activity_regularizer" in b"".join(source.raw for source in run.sources)
         if has_penalty or re.search(STATISTICS, makers):

@@ -42,12 +42,14 @@ _WEIGHTS = re.compile(
     r"((non_)?trainable_)?(weights|variables)|\w*kernel|bias|embeddings|gamma|beta"
 )
 _INPUT_LAYER = re.compile(r"input_layer|input(_layer)?_\d+")
+_CALLBACK = re.compile(r"\bCallback$|\bcallbacks\.")
 _HARMLESS = {"name", "_name", "stop_training", "history", "optimizer"}
 
 
 class KerasAttributes:
     def __init__(self, facts: Facts, latest: Mapping[ast.AST, Read]) -> None:
         self.facts, self.latest = facts, latest
+        self._trained_models: dict[Instance, Node] = {}
 
     def evaluate(self, m: Machine, expression: ast.expr, value: Value) -> Value:
         if isinstance(expression, ast.Compare):
@@ -60,10 +62,23 @@ class KerasAttributes:
         holders = [o for o in present(read.value) if isinstance(o, Node)] if read else []
         if isinstance(expression, ast.Subscript):
             return self._item(m, expression, holders[0], value) if len(holders) == 1 else value
+        if read and expression.attr == "model" and (trained := self._trained(m, read.value)):
+            return trained
         if read and not holders and expression.attr in (*_ENDS, "layers"):
             bases = (o for o in present(read.value) if isinstance(o, Instance))
             holders = [o.base for o in bases if o.base and o.scope.get(expression.attr) is UNSET]
         return self._attribute(m, expression, holders, value) if holders else value
+
+    def _trained(self, m: Machine, callback: Value) -> Node | None:
+        """The `self.model` of a callback, which is whatever model it is handed to."""
+        if not (isinstance(callback, Instance) and callback.cls):
+            return None
+        bases = (ast.unparse(base) for cls in callback.cls.lineage for base in cls.node.bases)
+        if callback.scope.get("model") is not UNSET or not any(map(_CALLBACK.search, bases)):
+            return None
+        if callback not in self._trained_models:
+            self._trained_models[callback] = m.foreign("self.model")
+        return self._trained_models[callback]
 
     def _attribute(self, m: Machine, at: ast.Attribute, holders: list[Node], value: Value) -> Value:
         name = at.attr

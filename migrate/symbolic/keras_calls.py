@@ -40,6 +40,7 @@ from migrate.symbolic.facts import (
     Effect,
     Facts,
     Model,
+    PhaseSetting,
     Read,
     Sink,
     Sort,
@@ -57,6 +58,11 @@ _ONLY_COMPUTES = re.compile(
     r"|Softmax|Add|Subtract|Multiply|Average|Maximum|Minimum|Concatenate|Dot"
 )
 """Layers without weights or state: another of the same make does the same."""
+_PREPARES_ARRAYS = re.compile(
+    r"keras\.(datasets|preprocessing\.(image|sequence|text))\.|keras.*\.(preprocess_input"
+    r"|decode_predictions|to_categorical|img_to_array|load_img|pad_sequences)$"
+)
+"""These give a tensor only if they get one."""
 _EVALUATES = ("eval", "get_value", "batch_get_value")
 _LOOKS_UP = re.compile(r"predict\w*|evaluate\w*|test_on_batch|get_weights|eval|numpy")
 
@@ -99,10 +105,8 @@ class KerasCalls:
         result = usual()
         for node in nodes_in([result]):
             if isinstance(callee, External) and Trait.UNSEEN in node.traits and node.at is m.at:
-                is_op = self.facts.sort(m.sequence(list, arguments.all()))
-                self.facts.sorts[node] = Sort.FOREIGN | (
-                    Sort.DERIVED if is_op & SYMBOLIC else INERT
-                )
+                is_op = self._given(m, arguments) & SYMBOLIC
+                self.facts.sorts[node] = Sort.FOREIGN | (Sort.DERIVED if is_op else INERT)
         return result
 
     def _layer_call(
@@ -110,7 +114,7 @@ class KerasCalls:
     ) -> Value:
         start, place = m.heap.time, m.place
         self._used.update(candidates_in(layer))
-        given = self.facts.sort(m.sequence(list, arguments.all()))
+        given = self._given(m, arguments)
         self.facts.effects.append(Effect(start, Act.CALLS_LAYER, place))
         makers = (self.facts.made_by.get(n, "") for n in candidates_in(layer))
         if isinstance(place.node, ast.Call) and any(".layers." not in maker for maker in makers):
@@ -172,7 +176,13 @@ class KerasCalls:
             if node.at is m.at and node.kind is Kind.UNKNOWN and not node.is_item:
                 is_tensor = self.facts.sort(receiver) & SYMBOLIC
                 self.facts.sorts[node] = Sort.DERIVED if is_tensor else Sort.HIDDEN
+                # Only an object that is out of sight may give a tensor here.
+                if _LOOKS_UP.fullmatch(name) and not self._given(m, arguments) & SYMBOLIC:
+                    self.facts.sorts[node] = Sort.FOREIGN
         return result
+
+    def _given(self, m: Machine, arguments: Arguments) -> Sort:
+        return self.facts.sort(m.sequence(list, arguments.all()))
 
     def _resize(self, m: Machine, model: Node, added: list[Value]) -> None:
         for holder, _ in self.facts.holders(model):
@@ -225,10 +235,11 @@ class KerasCalls:
             facts.global_settings.append((m.run, m.heap.time, m.place))
         if last == "learning_phase":
             return self.facts.new(m, Sort.PHASE)
-        if last in ("set_learning_phase", "learning_phase_scope") and arguments.get(0) != Const(0):
-            facts.training_phases.append((m.run, m.place))
-        elif last == "set_learning_phase" and m.step and not m.step.within.parent:
-            facts.inference_since.setdefault(m.run, m.heap.time)
+        if last in ("set_learning_phase", "learning_phase_scope"):
+            phase = next((n for n in (0, 1) if arguments.get(0, "value") == Const(n)), None)
+            is_certain = last.startswith("set") and bool(m.step and not m.step.within.parent)
+            setting = PhaseSetting(m.heap.time, m.place, phase, is_certain)
+            facts.phase_settings[m.run].append(setting)
         if last == "placeholder":
             facts.effects.append(Effect(m.heap.time, Act.BUILDS, m.place))
             node = self.facts.new(m, Sort.PLACEHOLDER)
@@ -243,6 +254,9 @@ class KerasCalls:
             return node
         if ".layers." in name and last.islower():
             return self._layer_call(m, DATA, arguments, usual)
+        if _PREPARES_ARRAYS.search(name) and not nodes_in(arguments.all()):
+            calls.call_back(m, arguments.all(), [], Entered.INDIRECTLY)
+            return DATA
         place, result = m.place, usual()
         if last == "get_session":
             self._keras_sessions[result] = spelled
@@ -255,6 +269,8 @@ class KerasCalls:
             self._add_model(m, result, name, arguments)
         elif _MAKES_VARIABLE.search(name):
             facts.sorts[result] = INERT
+        elif _PREPARES_ARRAYS.search(name) and self._given(m, arguments) is Sort.FOREIGN:
+            facts.sorts[result] = Sort.FOREIGN
         elif result.kind is Kind.UNKNOWN:
             facts.sorts[result] = Sort.DERIVED
             result.kind = Kind.TENSOR if is_backend and last != "rnn" else result.kind

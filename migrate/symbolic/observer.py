@@ -32,7 +32,7 @@ _DRAWS = re.compile(
     r"|next|send|read\w*|write\w*|step|reset"
 )
 _HAS_EFFECT = re.compile(
-    r"(^|\.)random\.|^builtins\.(print|input|next|exec|eval)$|^(time|os(?!\.path)|matplotlib)\."
+    r"(^|\.)random\.|image\.random_|^builtins\.(print|input|next|exec|eval)$|^(time|os(?!\.path)|matplotlib)\."
     r"|\.(save\w*|imsave|imwrite|dump|set_value|batch_set_value)$"
 )
 _CHANGES_IN_PLACE = {
@@ -40,6 +40,7 @@ _CHANGES_IN_PLACE = {
     *("setdefault", "popitem", "fill", "resize", "put", "itemset", "discard", "partition"),
 }
 _CHANGES_ARGUMENT = {"shuffle", "copyto", "fill_diagonal", "put", "place", "putmask"}
+_RELU = re.compile(r"(tensorflow|(tf_)?keras)\.(.*\.)?(nn|activations|backend)\.relu$")
 _RUNS_MODEL = re.compile(r"fit\w*|train_on_batch|(set|load)_weights|compile|run|save\w*")
 
 
@@ -62,7 +63,7 @@ class Observer(Lens):
                 self._write(m, statement, key, rebinds=True)
             elif isinstance(target, (ast.Attribute, ast.Subscript)):
                 self._change(m, statement, target.value)
-                if isinstance(target, ast.Attribute):
+                if isinstance(target, ast.Attribute) and not self._respells(m, statement):
                     self._attributes.alter(m, target.value, target.attr)
         if isinstance(statement, ast.AugAssign):
             self._change(m, statement, statement.target)
@@ -96,6 +97,18 @@ class Observer(Lens):
             self._note_effects(m, at, callee)
         return self._calls.call(m, callee, arguments, usual)
 
+    def _respells(self, m: Machine, statement: ast.stmt) -> bool:
+        """Whether, under `if layer.activation == relu:`, that is set to another name for relu."""
+        guard = m.frame.source.index.parent[statement]
+        if not (isinstance(guard, ast.If) and guard.body[0] is statement):
+            return False
+        match guard.test, statement:
+            case ast.Compare(old, [ast.Eq() | ast.Is()], [known]), ast.Assign([target], new):
+                reads = [self._latest.get(node) for node in (known, new)]
+                names = [r.value.name if r and type(r.value) is External else "" for r in reads]
+                return ast.unparse(old) == ast.unparse(target) and all(map(_RELU.match, names))
+        return False
+
     def _note_effects(self, m: Machine, at: ast.Call, callee: Value) -> None:
         changed = [keyword.value for keyword in at.keywords if keyword.arg == "out"]
         name = getattr(callee, "name", "").rpartition(".")[2]
@@ -106,7 +119,8 @@ class Observer(Lens):
             if pattern.fullmatch(name) or name == "run":
                 self._note(m, Act.EFFECT)
         elif isinstance(callee, External):
-            if tf_names.is_tensorflow(callee.name) and re.search("random|dropout", callee.name):
+            is_op = tf_names.is_tensorflow(callee.name) and ".preprocessing." not in callee.name
+            if is_op and re.search("random|dropout", callee.name):
                 self._note(m, Act.RANDOM_OP)
             elif _HAS_EFFECT.search(callee.name):
                 self._note(m, Act.EFFECT)

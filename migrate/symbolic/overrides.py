@@ -36,6 +36,8 @@ def find(facts: Facts, unit: Unit) -> str:
     )
     if not (items and items.exact and table) or ANY_TEXT in "".join([*table, *table.values()]):
         raise _refusal("which gradients are overridden is not known", first)
+    if any(setting.phase != 0 for setting in facts.phase_settings[run]):
+        raise _refusal("the training phase would not reach a model under an override", first)
     if _closes_over_tensors(run, unit.slice.anchor):
         raise _refusal("the registered gradient takes a tensor from outside", first)
     copies = {node for node in under if facts.made_by.get(node, "").endswith("clone_model")}

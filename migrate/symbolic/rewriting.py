@@ -68,6 +68,7 @@ class Rewriter:
         self.probe = Probe(facts, unit, self.local)
         self._replace_roots()
         self._bypass_cache()
+        self._pass_phase()
         self._start_sums()
         self.taping = taping.plan(facts, unit, {place.node for place in self.replaced})
         self.tape = self.local("tape", ["tape", "model_tape"])
@@ -166,6 +167,12 @@ class Rewriter:
             else:
                 opening = f"{tf}.nest.map_structure({tf}.identity, "
             self._replace(read.place, (f"{opening}{ast.unparse(read.node)})",))
+
+    def _pass_phase(self) -> None:
+        for read in self.unit.model_calls:
+            assert isinstance(read.node, ast.Call)
+            mode = self.local("mode", ["mode"])
+            self._replace(read.place, (read.node.func, "(", read.node.args[0], f", **{mode})"))
 
     def _start_sums(self) -> None:
         """Only a ref variable allows `loss = K.variable(0.)` and then `loss += ...`."""

@@ -6,7 +6,7 @@ from migrate.analysis.values import Const, Kind, Node, is_data, leaves, present
 from migrate.plan.flow import place_of
 from migrate.plan.records import Finding, Refusal
 from migrate.symbolic.changes import has_changed_box
-from migrate.symbolic.contents import STATISTICS, may_hold, package_of
+from migrate.symbolic.contents import STATISTICS, is_always_training, may_hold, package_of
 from migrate.symbolic.facts import LATEST, Facts, Sort, candidates_in, during
 from migrate.symbolic.units import Unit
 
@@ -90,7 +90,7 @@ def _was_called(facts: Facts, holder: Node, time: int) -> bool:
 def _may_train_statistics(facts: Facts, unit: Unit) -> bool:
     if not may_hold(facts, unit, STATISTICS):
         return False
-    if not facts.calls_in_training.isdisjoint(unit.behind):
+    if not facts.calls_in_training.isdisjoint(unit.behind) or is_always_training(facts, unit):
         return True
     if not (unit.sink and unit.feeds and unit.feeds.has_phase):
         return False

@@ -49,6 +49,8 @@ class Unit:
     supplies: Unit | None = None
     lookups: dict[ast.expr, Part] = field(default_factory=dict)
     """Calls such as `predict()`, which stay where they were: they cannot be traced."""
+    model_calls: list[Read] = field(default_factory=list)
+    """The program's own calls of models, where the learning phase is fed."""
     override: str = ""
     """The gradient override that the model is built under."""
     wanted: list[Node] = field(default_factory=list)

@@ -84,6 +84,27 @@ print(*K.function([model.input], [loss] + K.gradients(loss, model.input))([rng.r
     eager_keras.assert_prints(migrated(HEADER + body)[1], tf1_keras.printed(old))
 
 
+def test_a_callback_that_predicts_and_differentiates_needs_proof(
+    migrated, graph_keras, eager_keras, tf1_keras
+):
+    body = """
+class Explainer(tf.keras.callbacks.Callback):
+    def on_epoch_end(self, epoch, logs=None):
+        best = np.argmax(self.model.predict(batch[:1], verbose=0))
+        grads = K.gradients(self.model.output[:, best], self.model.input)
+        print(*K.function([self.model.input], grads)([batch]))
+model, batch = mlp(), rng.rand(2, 4)
+model.compile(tf.keras.optimizers.legacy.SGD(0.5), "mse")
+model.fit(batch, rng.rand(2, 3), epochs=2, verbose=0, callbacks=[Explainer()])
+"""
+    assert migrated(HEADER + body)[2].codes == {"RT130"}
+    old, new, _ = migrated(HEADER + body, "--unsafe")
+    eager_keras.assert_prints(new, graph_keras.printed(old))
+    old, new, result = migrated(standalone(HEADER + body).replace(".legacy", ""), "--unsafe")
+    assert result.status == 0
+    tf1_keras.assert_prints(new, tf1_keras.printed(old))
+
+
 LIBRARY = {
     "setup.py": "from setuptools import setup\nsetup(name='lens', packages=['lens'])\n",
     "lens/__init__.py": "",

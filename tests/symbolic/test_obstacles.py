@@ -113,9 +113,32 @@ OBSTACLES = {
         model.layers[-1].activation = tf.keras.activations.linear  # !
         loss = K.sum(model.output)
     """,
-    "training phase for all": """RT232
+    "training phase after the model is built": """RT232
         K.set_learning_phase(1)  # !
         loss = K.sum(model.output)
+    """,
+    "training phase that is turned off again": """RT232
+        K.set_learning_phase(1)  # !
+        loss = layers.Dropout(0.5)(x)
+        K.set_learning_phase(0)
+    """,
+    "activation set under a test for another": """RT232
+        for layer in model.layers[1:]:
+            if layer.activation == tf.keras.activations.softmax:
+                layer.activation = tf.nn.relu  # !
+        loss = model.output
+    """,
+    "loss of an earlier lap is kept": """RT233
+        for unit in range(3):
+            if unit != 1:
+                loss = model.output[:, unit]
+            f = K.function([x], K.gradients(loss, x))  # !
+    """,
+    "model of a callback": """RT130
+        class Watcher(tf.keras.callbacks.Callback):
+            def on_epoch_end(self, epoch, logs):
+                grads = K.gradients(self.model.output, self.model.input)  # !
+                self.slope = K.function([self.model.input], grads)
     """,
     "lambda reads a loop variable": """RT232
         net = x
