@@ -118,7 +118,7 @@ def _understand(m: Machine, test: ast.expr) -> tuple[ast.expr, _Test]:
     if isinstance(test, ast.Call) and syntax.dotted(test.func) == ["hasattr"] and test.args[1:]:
         name = text_of(expressions.evaluate(m, test.args[1]))
         if isinstance(test.args[0], ast.Name):
-            stdlib.run_property(m, expressions.evaluate(m, test.args[0]), name)
+            stdlib.probe(m, expressions.evaluate(m, test.args[0]), name)
         return test.args[0], lambda value: _has_attribute(value, name)
     return test, lambda value: False if value == NONE and syntax.dotted(test) else None
 

@@ -98,7 +98,7 @@ def call_method(m: Machine, graph: Value, name: str, arguments: Arguments) -> Va
         switch_effects.note_awaited(m, updates)
         return Context(after_update=bool(updates))
     if name in _LOOK_UPS:
-        _note_names(m, first)
+        _note_names(m, first, graph)
         return m.node(Kind.UNKNOWN, traits=Trait.BY_NAME)
     if name == "create_op":
         return m.node(Kind.UNKNOWN, arguments.all(), Trait.UNRECORDED, label=name)
@@ -146,26 +146,38 @@ def run_session(m: Machine, arguments: Arguments) -> Value:
 def _note_run(m: Machine, fetches: Value, fed: list[Value]) -> None:
     switch_effects.note_fed(m, fed)
     for name in leaves([fetches, *fed], keys=False):
-        _note_names(m, name)
+        _note_names(m, name, DATA)
     fetched = [leaf for leaf in leaves([fetches], keys=False) if isinstance(leaf, Node)]
     switch_effects.note_fetched(m, fetched)
 
 
-def _note_names(m: Machine, value: Value) -> None:
+def _note_names(m: Machine, value: Value, graph: Value) -> None:
     for name in map(text_of, present(value)):
         if name == ANY_TEXT:
             continue
         m.run.looked_up.append((name, m.place))
-        if names_variable(name, m.run):
-            m.run.ref_semantics.append(("fetches a variable by its name", m.place))
+        named = variables_named(name, m.run, graph)
+        switch_effects.rely(m, named, "fetches a variable by its name")
 
 
-def names_variable(name: str, run: Run) -> bool:
-    """Whether a tensor's name may be that of one of the program's variables."""
+def variables_named(name: str, run: Run, graph: Value) -> list[Node]:
+    """The variables that a tensor's name may stand for in a graph, which may import a saved one."""
     op, colon, _ = name.replace("/read:", ":").rpartition("/")[2].partition(":")
-    if not (colon and run.variables):
-        return False
     op = _NUMBERED.sub("", op)
-    labels = {variable.label for variable in run.variables} | run.named_updates
-    known = {_NUMBERED.sub("", label) for label in labels}
-    return ANY_TEXT in op or op in known or variables.LAYER_VARIABLE.match(op) is not None
+    graphs = [graph, *run.saved_graphs]
+    updates = {_NUMBERED.sub("", label) for label in run.named_updates}
+    is_any = ANY_TEXT in op or op in updates or op.startswith(("Assign", "Scatter"))
+    is_any |= variables.LAYER_VARIABLE.match(op) is not None
+    return [
+        variable
+        for variable in (run.variables if colon else ())
+        if is_any or _may_be_called(variable, op)
+        if not all(differ(other, variable.graph) for other in graphs)
+    ]
+
+
+def _may_be_called(variable: Node, name: str) -> bool:
+    parts = _NUMBERED.sub("", variable.label).split(ANY_TEXT)
+    if not parts[1:]:
+        return parts[0] == name
+    return any(parts) and all(part.rstrip("_") in name for part in parts)

@@ -95,6 +95,7 @@ class Machine:
         self.escaped = NO_TRAITS
         """Traits of scopes whose end is not in sight."""
         self.after_update: int | None = None
+        self.used_in_body: set[Node] | None = None
         self.last_outside_call = 0
         self.attempts: list[Attempt] = []
         self.active: set[object] = set()
@@ -136,6 +137,8 @@ class Machine:
         if self.after_update is not None:
             traits |= Trait.UPDATE
             self.note_stale_reads(nodes)
+        if self.used_in_body is not None:
+            self.used_in_body.update(nodes)
         if self.ambient or self.escaped:
             traits |= self.ambient | self.escaped
         if traits and self.run.first_control_flow is None and traits & CONTROL_FLOW:

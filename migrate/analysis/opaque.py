@@ -49,6 +49,7 @@ _BUILDS = {"", "__call__", "apply", "build", "call"}
 _GIVE_UPDATES = {"minimize", "apply_gradients", "get_updates"}
 _REWIRES = {"_update_input", "_set_attr"}
 _REF_INTERNALS = {"_variable", "_snapshot"}
+_ONLY_OF_A_TENSOR = {"name", "value_index", "__class__"}
 _OP_STRUCTURE = {"inputs", "outputs", "type", "op_def", "node_def", "consumers"}
 _LENT = CONTROL_FLOW | Trait.UNSEEN | Trait.UNRECORDED | Trait.FUNCTION | Trait.OVERRIDE
 _LENT |= Trait.WEIGHTS
@@ -132,16 +133,20 @@ def attribute(m: Machine, node: Node, name: str) -> Value:
 
 
 def _attribute(m: Machine, node: Node, name: str) -> Value:
+    if name in _ONLY_OF_A_TENSOR and node.traits:
+        switch_effects.note_used_as_tensor(m, [node], f"reads .{name} of")
     if name == "name":
+        if node.label == "op":
+            switch_effects.note_used_as_tensor(m, node.inputs[:1], "reads the name of")
         return Const(f"{ANY_TEXT}{node.label}:0") if node.kind is Kind.VARIABLE else DATA
     if node.state and node.state.get(name) is not UNSET:
         return node.state.get(name)
     if name in _OP_STRUCTURE and node.label == "op" and node.inputs:
         m.run.inspected.append((node.inputs[0], m.place))
-        if variables.is_variable(node.inputs[0]):
-            m.run.ref_semantics.append(("inspects a variable's op", m.place))
-    if name in _REF_INTERNALS and node.kind is Kind.VARIABLE:
-        m.run.ref_semantics.append((f"reads a variable's {name}", m.place))
+        switch_effects.rely(m, node.inputs[:1], "inspects a variable's op")
+        switch_effects.note_used_as_tensor(m, node.inputs[:1], "inspects")
+    if name in _REF_INTERNALS:
+        switch_effects.rely(m, [node], f"reads a variable's {name}")
     if name == "initializer":
         return DATA
     if name in _SYMBOLIC and m.project.mentions_keras and not _is_an_op(m, node):
@@ -231,6 +236,9 @@ def call_method(m: Machine, node: Node, name: str, arguments: Arguments) -> Valu
     is_unknown = any(n.foreign_since is not None or Trait.UNSEEN in n.traits for n in members)
     if is_unknown:
         m.trace.unresolved_methods.add(name)
+    is_fed = name == "eval" and (arguments.positional or "feed_dict" in arguments.keywords)
+    if is_fed or name in ("consumers", "set_shape"):  # a variable's eval() takes only a session
+        switch_effects.note_used_as_tensor(m, members, f"calls {name}() on")
     if name == "consumers":  # any op that was ever made from it
         return m.node(Kind.UNKNOWN, [node], Trait.BY_NAME)
     if name in _REWIRES:
@@ -238,8 +246,8 @@ def call_method(m: Machine, node: Node, name: str, arguments: Arguments) -> Valu
     is_op = any(Trait.UPDATE in n.traits or n.label in ("op", "group") for n in members)
     if name == "eval" or (name == "run" and is_op and not is_unknown):
         return graph_state.run_session(m, arguments.after(node))
-    if name in ("set_shape", "initialized_value") and variables.is_variable(node):
-        m.run.ref_semantics.append((f"calls {name}() on a variable", m.place))
+    if name in ("set_shape", "initialized_value"):
+        switch_effects.rely(m, members, f"calls {name}() on a variable")
     # An object of unknown class may well have a predict() that builds a graph.
     if name in _GIVE_DATA and not (is_unknown and name in _MAY_BUILD and nodes_in(arguments.all())):
         return DATA

@@ -15,6 +15,7 @@ from migrate.analysis import (
     leaks,
     opaque,
     operators,
+    switch_effects,
     threads,
 )
 from migrate.analysis.heap import UNSET, Slot, Value
@@ -54,6 +55,8 @@ _CHANGES_ITS_FIRST = re.compile(
     r"builtins\.list\.(append|extend|insert)|builtins\.dict\.(update|setdefault)"
     r"|heapq\.heappush|bisect\.insort\w*"
 )
+_OF_TENSORS_AND_VARIABLES = {"dtype", "get_shape", "graph", "name", "op", "shape", "__iter__"}
+_PLAIN_SORTS = ("builtins.", "numpy.", "collections.")
 _DESCRIPTORS = {"staticmethod", "classmethod", "property"}
 _CACHES = {"lru_cache", "cache", "cached_property"}
 _SEQUENCES: dict[str, type] = {"list": list, "tuple": tuple, "set": set, "frozenset": set}
@@ -70,7 +73,9 @@ def call(m: Machine, name: str, arguments: Arguments) -> Value:
     if name in ("builtins.len", "builtins.bool"):
         operators.test(m, arguments.get(0) or DATA)
     if name == "builtins.hasattr":
-        run_property(m, arguments.get(0) or DATA, text_of(arguments.get(1)))
+        probe(m, arguments.get(0) or DATA, text_of(arguments.get(1)))
+    if name in ("builtins.isinstance", "builtins.type"):
+        _note_sort_tested(m, arguments)
     if _GIVES_DATA.match(name):
         return DATA
     if _CHANGES_ITS_FIRST.fullmatch(name) and (holder := arguments.get(0)):
@@ -89,6 +94,14 @@ def call(m: Machine, name: str, arguments: Arguments) -> Value:
         if last[:1].isupper():  # such as ChainMap, which keeps what it is given
             m.leaky.update(leaks.contents(arguments.all()))
     return call_data(m, arguments)
+
+
+def _note_sort_tested(m: Machine, arguments: Arguments) -> None:
+    tested = [option for option in present(arguments.get(0) or NONE) if isinstance(option, Node)]
+    sorts = leaves(arguments.positional[1:]) if tested else ()
+    is_plain = [isinstance(s, External) and s.name.startswith(_PLAIN_SORTS) for s in sorts]
+    if not (is_plain and all(is_plain)):
+        switch_effects.note_used_as_tensor(m, tested, "tests the type of")
 
 
 def call_data(m: Machine, arguments: Arguments) -> Value:
@@ -111,11 +124,13 @@ def _call_as_method(m: Machine, boxes: list[Box], last: str, arguments: Argument
     return m.any_of(ways)
 
 
-def run_property(m: Machine, holder: Value, name: str) -> None:
-    """What hasattr() does to an object on which the name is computed."""
+def probe(m: Machine, holder: Value, name: str) -> None:
+    """hasattr() runs a property, and can tell a tensor from a variable."""
     for option in present(holder):
         if isinstance(option, Instance):
             attributes.method(m, option, name)
+        elif isinstance(option, Node) and name not in _OF_TENSORS_AND_VARIABLES:
+            switch_effects.note_used_as_tensor(m, [option], f"looks for .{name} on")
 
 
 def call_data_method(m: Machine, receiver: Value, name: str, arguments: Arguments) -> Value:

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from migrate.analysis import tf_names
 from migrate.analysis.heap import UNSET, Value
 from migrate.analysis.machine import Machine
-from migrate.analysis.trace import Entered, Reliance
+from migrate.analysis.trace import Entered, Place, Reliance
 from migrate.analysis.values import (
+    DATA,
     NONE,
     Arguments,
     Class,
@@ -30,6 +31,8 @@ _TAKES_A_REF = re.compile(r"training_ops\.(sparse_)?apply_|gen_state_ops\.|raw_o
 _FREEZES = re.compile(
     r"convert_variables_to_constants$|\.freeze_graph\w*$|Converter\.from_session$"
 )
+_SAVES = re.compile(r"\.(Saver|Supervisor|Scaffold|Monitored\w*Session)$")
+_COPIES_A_GRAPH = re.compile(r"Estimator$|export_\w*meta_graph$|import_graph_def$|\.saved_model\.")
 _COLLECTS = re.compile(r"\.summary\.(scalar|histogram|image|audio|text)$|layers.*\.batch_norm\w*$")
 _REWIRES = re.compile(
     r"graph_editor.*\.(reroute_\w+|swap_\w+|connect|bypass|detach\w*)$"
@@ -48,6 +51,11 @@ def note_call(m: Machine, name: str, arguments: Arguments) -> None:
         note_rewiring(m)
     if name.endswith("backend.function"):
         note_fed(m, [arguments.get(0, "inputs") or NONE])
+    if _SAVES.search(name):
+        m.run.saved_graphs.add(arguments.keywords.get("graph", m.default_graph.value))
+        m.run.saved_graphs.update(node.graph for node in nodes_in(arguments.all()))
+    if _COPIES_A_GRAPH.search(name):
+        m.run.saved_graphs.add(DATA)
     if _FREEZES.search(name):
         m.run.v1_flow_semantics.append(("freezes its graph", m.place))
     if _COLLECTS.search(name) and arguments.keywords.get("updates_collections") != NONE:
@@ -98,10 +106,21 @@ def is_snapshot(node: Node) -> bool:
     return Trait.READ in node.traits and node.label in _SNAPSHOTS
 
 
+def rely(m: Machine, nodes: Iterable[Node], what: str, place: Place | None = None) -> None:
+    """The program does something that works only while these variables are refs."""
+    m.run.relied_on += [Reliance(v, what, place or m.place) for v in _variables(nodes)]
+
+
+def note_used_as_tensor(m: Machine, nodes: Iterable[Node], how: str) -> None:
+    """Assigning to a ref variable gives a tensor, and to a resource a kind of variable."""
+    for node in (n for given in nodes for n in candidates(given) if Trait.ASSIGNED in n.traits):
+        rely(m, node.inputs, f"{how} the result of an assignment")
+
+
 def note_fed(m: Machine, keys: Iterable[Value]) -> None:
     for key in (node for found in nodes_in(keys) for node in candidates(found)):
-        for variable in _variables(key.inputs if is_snapshot(key) else [key]):
-            m.run.relied_on.append(Reliance(variable, _FEEDS, m.place))
+        rely(m, key.inputs if is_snapshot(key) else [key], _FEEDS)
+        note_used_as_tensor(m, [key], "feeds")
 
 
 def note_fetched(m: Machine, fetched: list[Node]) -> None:
@@ -111,10 +130,9 @@ def note_fetched(m: Machine, fetched: list[Node]) -> None:
     shown = (n for node in others for n in (node.inputs if Trait.READ in node.traits else [node]))
     updated = _updated_by(updates)
     for variable in _variables(shown) if updates else ():
-        if variable.trainable is not False:
-            m.run.ref_semantics.append((_FETCHES, m.place))
-        elif any(n is variable or n.label == variable.label == GLOBAL_STEP for n in updated):
-            m.run.relied_on.append(Reliance(variable, _FETCHES, m.place))
+        is_updated = (n is variable or n.label == variable.label == GLOBAL_STEP for n in updated)
+        if variable.trainable is not False or any(is_updated):
+            rely(m, [variable], _FETCHES)
 
 
 def note_awaited(m: Machine, updates: Iterable[Node]) -> None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from migrate.analysis import calls, containers, tf_names
 from migrate.analysis.heap import Value
 from migrate.analysis.machine import SINGLE, Machine, samples
-from migrate.analysis.trace import Entered
+from migrate.analysis.trace import Body, Entered
 from migrate.analysis.values import (
     DATA,
     NONE,
@@ -67,28 +68,65 @@ def _through(m: Machine, value: Value, inputs: list[Value], traits: Trait, label
     return map_leaves(m, value, new_tensor)
 
 
+@contextmanager
+def tracing(m: Machine) -> Iterator[set[Node]]:
+    """Gather what the ops of a body take."""
+    outer = m.used_in_body
+    used = m.used_in_body = set()
+    try:
+        yield used
+    finally:
+        m.used_in_body = outer
+        if outer is not None:
+            outer |= used
+
+
+def _carry(m: Machine, made: Value, *origins: Value) -> None:
+    """Tie each tensor of a structure to what stands at the same place in the others."""
+    rows = [box.items for box in (made, *origins) if isinstance(box, Box)]
+    shapes = {(len(items.values), items.keys) if items.exact else None for items in rows}
+    if len(rows) > len(origins) and len(shapes) == 1 and None not in shapes:
+        for column in zip(*(items.values for items in rows), strict=True):
+            _carry(m, *column)
+    else:
+        m.run.carried |= dict.fromkeys(nodes_in([made]), nodes_in(origins))
+
+
 def call(m: Machine, name: str, last: str, arguments: Arguments) -> Value | None:
     if last == "map_structure":
         return _map_structure(m, arguments)
     if last not in tf_names.BODY_LOOPS | tf_names.BRANCHES:
         return None
-    traits = Trait.BRANCH if last in tf_names.BRANCHES else tf_names.traits_of(name) | Trait.LOOP
-    if last in tf_names.BRANCHES:
-        results = [
-            calls.call(m, leaf, Arguments(), entered=Entered.BRANCH)
-            for leaf in leaves(arguments.all())
-            if not isinstance(leaf, (Node, Const)) or _may_be_callable(leaf, arguments)
-        ]
-        return _through(m, m.join(results), [], traits, last)
+    with tracing(m) as used:
+        if last in tf_names.BRANCHES:
+            result = _branch(m, last, arguments)
+        else:
+            result = _loop(m, last, arguments, tf_names.traits_of(name) | Trait.LOOP)
+    m.run.bodies.append(Body(used, nodes_in([result])))
+    return result
+
+
+def _branch(m: Machine, last: str, arguments: Arguments) -> Value:
+    results = [
+        calls.call(m, leaf, Arguments(), entered=Entered.BRANCH)
+        for leaf in leaves(arguments.all())
+        if not isinstance(leaf, (Node, Const)) or _may_be_callable(leaf, arguments)
+    ]
+    return _through(m, m.join(results), [], Trait.BRANCH, last)
+
+
+def _loop(m: Machine, last: str, arguments: Arguments, traits: Trait) -> Value:
     position = {"while_loop": 5, "scan": 4}.get(last, 4)
     if (arguments.get(position, "back_prop") or Const(True)) != Const(True):
         traits |= Trait.NO_BACKPROP
     outer = m.ambient
     if last != "while_loop":
         m.ambient |= Trait.CACHED_BY_LOOP
-    result, given = _run_body(m, last, arguments, traits)
+    result, given, state = _run_body(m, last, arguments, traits)
     m.ambient = outer
-    return _through(m, result, [*given, result], traits, last)
+    outputs = _through(m, result, [*given, result], traits, last)
+    _carry(m, outputs, state)
+    return outputs
 
 
 def _may_be_callable(leaf: Value, arguments: Arguments) -> bool:
@@ -98,24 +136,34 @@ def _may_be_callable(leaf: Value, arguments: Arguments) -> bool:
 
 def _run_body(
     m: Machine, last: str, arguments: Arguments, traits: Trait
-) -> tuple[Value, list[Value]]:
-    """TensorFlow traces a body once, on tensors that stand for every iteration's."""
+) -> tuple[Value, list[Value], Value]:
+    """TensorFlow traces a body once, on tensors that stand for every iteration's.
+
+    Gives the body's result, the loop's inputs, and what the loop hands out in the end.
+    """
     if last == "while_loop":
         start = arguments.get(2, "loop_vars") or DATA
-        items = containers.iterate(m, _through(m, start, [start], traits, last))
+        state = _through(m, start, [start], traits, last)
+        items = containers.iterate(m, state)
         inside = Arguments(list(items.values))
         if not items.exact:
             inside = Arguments(more=containers.pick(m, items))
         calls.call(m, arguments.get(0, "cond") or DATA, inside, entered=Entered.LOOP_BODY)
         result = calls.call(m, arguments.get(1, "body") or DATA, inside, entered=Entered.LOOP_BODY)
-        # With one loop variable, whether the result is wrapped depends on the version.
-        return (m.node(Kind.UNKNOWN, [result]) if len(items.values) < 2 else result), [start]
+        _carry(m, state, start, result)
+        if len(items.values) < 2:  # whether the result is then wrapped depends on the version
+            result = m.node(Kind.UNKNOWN, [result])
+        return result, [start], state
     given = [arguments.get(1, "elems") or DATA]
     if last not in ("map_fn", "vectorized_map"):
         start = arguments.get(2, "initializer") or NONE
         given.insert(0, given[0] if start == NONE else start)
     inside = Arguments([_through(m, value, given, traits, last) for value in given])
-    return calls.call(m, arguments.get(0, "fn") or DATA, inside, entered=Entered.LOOP_BODY), given
+    result = calls.call(m, arguments.get(0, "fn") or DATA, inside, entered=Entered.LOOP_BODY)
+    _carry(m, inside.positional[-1], given[-1])
+    if given[1:]:
+        _carry(m, inside.positional[0], given[0], result)
+    return result, given, inside.positional[0] if last.startswith("fold") else result
 
 
 def _map_structure(m: Machine, arguments: Arguments) -> Value:

@@ -163,6 +163,14 @@ class Reliance(NamedTuple):
     place: Place
 
 
+class Body(NamedTuple):
+    """One graph loop or branch."""
+
+    used: set[Node]
+    """What its ops take, whether or not a gradient flows back to it."""
+    outputs: tuple[Node, ...]
+
+
 @dataclass(eq=False)
 class Run:
     """One program: a script, or a call from outside the project."""
@@ -188,12 +196,17 @@ class Run:
     keywords_seen: set[str] = field(default_factory=set)
     looked_up: list[tuple[str, Place]] = field(default_factory=list)
     ref_semantics: list[tuple[str, Place]] = field(default_factory=list)
-    """Code that would behave differently with resource variables."""
+    """Code that would behave differently if some variable or other were a resource."""
     relied_on: list[Reliance] = field(default_factory=list)
+    saved_graphs: set[Value] = field(default_factory=set)
+    """The graphs that may be written out, and imported with their variables' names."""
     awaited: list[tuple[int, Reliance]] = field(default_factory=list)
     """When later ops were made to wait for an assignment to a variable."""
     v1_flow_semantics: list[tuple[str, Place]] = field(default_factory=list)
     """Code that would behave differently with v2 control flow."""
+    bodies: list[Body] = field(default_factory=list)
+    carried: dict[Node, tuple[Node, ...]] = field(default_factory=dict)
+    """For a loop's variables and results, the inputs that a v1 loop takes a gradient back to."""
     collected_in_branches: dict[str, Place] = field(default_factory=dict)
     lookups_in_loops: set[ast.AST] = field(default_factory=set)
     """The calls in graph loops that take rows of a variable."""

@@ -206,8 +206,9 @@ def is_variable(value: Value) -> bool:
 
 def note_tested(m: Machine, value: Value, test: ast.expr) -> None:
     """A ref variable is always true. In a graph, a resource variable raises."""
-    if any(map(is_variable, present(value))):
-        m.run.ref_semantics.append(("tests a variable's truth", Place(m.environment.source, test)))
+    if nodes := [option for option in present(value) if isinstance(option, Node)]:
+        place = Place(m.environment.source, test)
+        switch_effects.rely(m, nodes, "tests a variable's truth", place)
 
 
 def call_method(m: Machine, node: Node, name: str, arguments: Arguments) -> Value | None:
@@ -221,7 +222,7 @@ def call_method(m: Machine, node: Node, name: str, arguments: Arguments) -> Valu
     if name.startswith(_ASSIGNMENTS):
         return assign(m, node, arguments)
     if name == "_ref" and is_variable(node):
-        m.run.ref_semantics.append(("calls _ref() on a variable", m.place))
+        switch_effects.rely(m, [node], "calls _ref() on a variable")
         return m.node(Kind.TENSOR, [node], Trait.READ, label="value")
     if name in ("value", "read_value", "initialized_value") and is_variable(node):
         hidden = Trait.UNRECORDED if name == "initialized_value" else NO_TRAITS
@@ -239,7 +240,5 @@ def assign(m: Machine, variable: Value, arguments: Arguments) -> Node:
     m.note_stale_reads(nodes_in(arguments.all()))
     if name := arguments.keywords.get("name"):
         m.run.named_updates.add(text_of(name).rpartition("/")[2])
-    chained = (node for node in aliases(nodes_in([variable])) if Trait.ASSIGNED in node.traits)
-    if any(is_variable(other) for node in chained for other in node.inputs):
-        m.run.ref_semantics.append(("assigns to the result of an assignment", m.place))
+    switch_effects.note_used_as_tensor(m, aliases(nodes_in([variable])), "assigns to")
     return m.node(Kind.TENSOR, [variable], Trait.UPDATE | Trait.ASSIGNED)

@@ -229,9 +229,7 @@ class Writer:
             )
             if function and is_carried and self.carrier.may_be_missing(function.node):
                 lines = (f"if {own} is not None:", f"\t{lines[0]}")
-            edit = Insert(statement, lines, after)
-            if edit not in self.plan.edits.get(step.frame.source, []):
-                self.plan.add(step.frame.source, edit)
+            self.plan.add_once(step.frame.source, Insert(statement, lines, after))
 
 
 def _has_attribute(project: Project, name: str) -> bool:

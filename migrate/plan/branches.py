@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from migrate.analysis.entries import Analysis
+from migrate.analysis.project import Project
 from migrate.analysis.trace import Run, Switch
 from migrate.analysis.values import CONTROL_FLOW, Kind, Node, Trait, aliases, ancestors
+from migrate.plan import unconnected
 from migrate.plan.flow import Flow, descendants, differentiated, place_of, sources_of
-from migrate.plan.records import Finding
+from migrate.plan.records import Finding, Hazard
 from migrate.plan.runtime import is_written_for_tf1, last_setting, may_be_tf1
 
 _LOOPS = Trait.LOOP | Trait.QUIET_LOOP
@@ -59,6 +61,21 @@ def on_tf1(analysis: Analysis, flow: Flow) -> Iterator[Finding]:
             message = f"needs v2 control flow, and the program {what}"
             yield Finding("RT105", message, place_of(found))
             return
+
+
+@lru_cache(maxsize=2)
+def hazard_of_switch(project: Project, run: Run, runs: tuple[Run, ...]) -> Hazard | None:
+    """Something in the runs that turning on v2 control flow would change."""
+    # Nothing changes if no gradient could flow through the loop, as in an input pipeline.
+    behind = ancestors(run.without_backprop)
+    if any(node in behind for node in (*run.variables, *sources_of(run.calls))):
+        return "has a loop with back_prop=False", place_of(run.without_backprop[0])
+    for other in runs:
+        if other.v1_flow_semantics:
+            return other.v1_flow_semantics[0]
+        if may_be_tf1(project, other) and (output := unconnected.given_zeros(other)):
+            return "would get zeros from a loop or branch where it gets None", place_of(output)
+    return None
 
 
 @lru_cache(maxsize=1)  # the calls of one run come in a row

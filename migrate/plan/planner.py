@@ -6,7 +6,6 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
 
 from migrate.analysis.entries import Analysis, Site
 from migrate.analysis.project import Source
@@ -15,10 +14,11 @@ from migrate.analysis.values import Kind, Trait
 from migrate.plan import (
     arguments,
     branches,
+    declarations,
     enclosures,
-    feeds,
     grouping,
     hazards,
+    ref_variables,
     routes,
     side_paths,
     switches,
@@ -171,26 +171,43 @@ class _Attempt:
         for tape in tapes:
             for use in tape.uses:
                 self.control_flow[use] |= side_paths.control_flow(tape, use)
-        project = self.analysis.project
         wanted: dict[tuple[Run, Switch], None] = {}
-        position = cache(switches.position)
         for use in self._all_uses():
-            run = use.flow.call.run
+            needed = switches.needed(self.analysis.project, use.flow, self.control_flow[use])
+            if needed == [Switch.RESOURCE_VARIABLES] and self._declare_resources(use):
+                continue
             try:
-                for switch in switches.needed(project, use.flow, self.control_flow[use]):
-                    self._require_selected(position(run, switch)[0])
-                    wanted[run, switch] = None
-                    for finding in switches.assumptions(self.analysis, use.flow, switch):
-                        self.plan.assume(use.site, finding)
-                    if switch is Switch.RESOURCE_VARIABLES:
-                        runs = switches.affected(self.analysis, run)
-                        for finding in feeds.keep_as_refs(
-                            self.analysis, runs, self.plan, self.names
-                        ):
-                            self.plan.note(use.site, finding)
+                for switch in needed:
+                    self._turn_on(switch, use)
+                    wanted[use.flow.call.run, switch] = None
             except Refusal as refusal:
                 self.setbacks.refuse([use.site], refusal)
         return list(wanted)
+
+    def _cost_of(self, switch: Switch, use: Use) -> list[Finding]:
+        """The assumptions that the switch rests on. Raises if it has no place."""
+        self._require_selected(switches.position(use.flow.call.run, switch)[0])
+        return list(switches.assumptions(self.analysis, use.flow, switch, keeps_refs=True))
+
+    def _turn_on(self, switch: Switch, use: Use) -> None:
+        for finding in self._cost_of(switch, use):
+            self.plan.assume(use.site, finding)
+        if switch is Switch.RESOURCE_VARIABLES:
+            runs = switches.affected(self.analysis, use.flow.call.run)
+            for finding in ref_variables.keep_as_refs(self.analysis, runs, self.plan, self.names):
+                self.plan.note(use.site, finding)
+
+    def _declare_resources(self, use: Use) -> bool:
+        """Where the switch would be held back, change just the sources, if that is safe."""
+        with suppress(Refusal):
+            if not self._cost_of(Switch.RESOURCE_VARIABLES, use):
+                return False
+        places = ref_variables.declarations_of_sources(self.analysis, use.flow)
+        for place in places:
+            self.plan.add_once(place.source, declarations.edit(place, resource=True))
+            message = "added use_resource=True, because a tape cannot differentiate a ref variable"
+            self.plan.note(use.site, Finding("RT304", message, place))
+        return bool(places)
 
     def _require_selected(self, source: Source) -> None:
         if not self.analysis.project.may_change(source):

@@ -27,6 +27,9 @@ class Refusal(Exception):
         self.finding = Finding(code, message, place)
 
 
+Hazard = tuple[str, Place | None]
+"""What the program does that a switch would change, and where."""
+
 Code = tuple[str | ast.expr, ...]
 """New text, with pieces of the user's own."""
 
@@ -127,6 +130,10 @@ class Plan:
 
     def add(self, source: Source, edit: Edit) -> None:
         self.edits.setdefault(source, []).append(edit)
+
+    def add_once(self, source: Source, edit: Edit) -> None:
+        if edit not in self.edits.get(source, []):
+            self.add(source, edit)
 
     def assume(self, site: Site, finding: Finding) -> None:
         _add_once(self.assumptions.setdefault(site, []), finding)

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 
 from migrate.analysis.entries import Analysis
-from migrate.analysis.graph_state import names_variable
 from migrate.analysis.project import Project, Source, has_main_guard
-from migrate.analysis.switch_effects import is_snapshot
 from migrate.analysis.tf_names import BRANCHES
-from migrate.analysis.trace import Entered, Place, Run, Step, Switch
-from migrate.analysis.values import CONTROL_FLOW, Kind, Trait, ancestors
-from migrate.plan import feeds
-from migrate.plan.flow import Flow, place_of, sources_of
+from migrate.analysis.trace import Entered, Place, Run, Step, Switch, Trace
+from migrate.analysis.values import CONTROL_FLOW, Kind, Trait
+from migrate.plan import branches, ref_variables
+from migrate.plan.flow import Flow
 from migrate.plan.names import Names, first_free_statement
 from migrate.plan.records import AddedSwitch, Finding, Insert, Plan, Refusal
 from migrate.plan.runtime import could_also_be_tf1, last_setting, may_be_tf1
 
 _IMPORTS = (ast.Import, ast.ImportFrom)
-_REF_TYPE = re.compile(rb"['\"](VariableV2|(float|int)\d+_ref)['\"]")
 
 
 def needed(project: Project, flow: Flow, control_flow: Trait) -> list[Switch]:
@@ -53,7 +49,10 @@ def _is_on(run: Run, switch: Switch) -> bool:
     return bool(setting and setting[0] and (first is None or setting[1].start < first.start))
 
 
-def assumptions(analysis: Analysis, flow: Flow, switch: Switch) -> Iterator[Finding]:
+def assumptions(
+    analysis: Analysis, flow: Flow, switch: Switch, keeps_refs: bool = False
+) -> Iterator[Finding]:
+    """`keeps_refs` says that the caller applies `ref_variables.keep_as_refs`."""
     run = flow.call.run
     source = home(run)
     is_at_import = any(frame.entered is Entered.IMPORT for frame in flow.call.frame.chain())
@@ -62,76 +61,23 @@ def assumptions(analysis: Analysis, flow: Flow, switch: Switch) -> Iterator[Find
     ):
         message = f"importing {source.path.name} would call {switch.call} for every user of it"
         yield Finding("RT104", message)
-    hazards = []
+    runs = affected(analysis, run)
     if switch is Switch.RESOURCE_VARIABLES:
-        runs = affected(analysis, run)
-        hazards = [hazard for other in runs for hazard in other.ref_semantics]
-        hazards += feeds.hazards(analysis, runs)
-        hazards += _fetches_from_saved_graph(analysis.project, run)
-        if (assigned := flow.first_with(Trait.ASSIGNED)) and (place := place_of(assigned)):
-            hazards.append(("computes with the result of an assignment", place))
-        hazards += _snapshots_as_sources(run)
-        hazards += _matches_ref_types(run)
+        hazard = ref_variables.hazard_of_switch(analysis, flow, runs, keeps_refs)
     else:
-        # Nothing changes if no gradient could flow through the loop, as in an input pipeline.
-        behind = ancestors(run.without_backprop)
-        sources = sources_of(run.calls)
-        if any(node in behind for node in (*run.variables, *sources)):
-            place = place_of(run.without_backprop[0]) or flow.call.place
-            hazards = [("has a loop with back_prop=False", place)]
-        hazards += [found for other in affected(analysis, run) for found in other.v1_flow_semantics]
-    for what, place in hazards[:1]:
-        yield Finding("RT105", f"needs {switch.call}, and the program {what}", place)
+        hazard = branches.hazard_of_switch(analysis.project, run, runs)
+    if hazard:
+        yield Finding("RT105", f"needs {switch.call}, and the program {hazard[0]}", hazard[1])
 
 
-@lru_cache(maxsize=1)  # the calls of one run come in a row
-def _snapshots_as_sources(run: Run) -> list[tuple[str, Place]]:
-    sources = sources_of(run.calls)
-    places = filter(None, map(place_of, filter(is_snapshot, sources)))
-    return [("differentiates with respect to a variable's value", place) for place in places]
-
-
-@lru_cache(maxsize=1)
-def _matches_ref_types(run: Run) -> list[tuple[str, Place]]:
-    """Code that picks variables out by their op's type or their dtype would find none."""
-    found = []
-    for source in run.sources:
-        if _REF_TYPE.search(source.raw) and b"VarHandleOp" not in source.raw:
-            for text in source.index.strings:
-                node: ast.AST = text
-                while not isinstance(node, (ast.Compare, ast.stmt)):
-                    node = source.index.parent[node]
-                if isinstance(node, ast.Compare) and _REF_TYPE.match(repr(text.value).encode()):
-                    found.append((f"looks for the type {text.value!r}", Place(source, text)))
-        for word in filter(source.contains, ("_is_ref_dtype", "RefVariable")):
-            for read in source.index.reads.get(word, ()):
-                is_made = getattr(source.index.parent[read], "func", None) is read
-                if isinstance(read, ast.expr) and not is_made:
-                    found.append((f"tests for `{word}`", Place(source, read)))
-    return found
-
-
-def affected(analysis: Analysis, run: Run) -> list[Run]:
+def affected(analysis: Analysis, run: Run) -> tuple[Run, ...]:
     """The runs that the switch would matter to. A script that imports this one gets it as well."""
-    source = home(run)
-    return [other for other in analysis.trace.runs if source in other.sources]
+    return _runs_with(analysis.trace, home(run))
 
 
-def _fetches_from_saved_graph(project: Project, run: Run) -> Iterator[tuple[str, Place]]:
-    """A saved meta graph takes its resource variables to scripts that import no code of ours."""
-    savers = (
-        "Saver",
-        "Supervisor",
-        "MonitoredTrainingSession",
-        "Estimator",
-        "meta_graph",
-        "saved_model",
-    )
-    saves = any(word.encode() in source.raw for source in run.sources for word in savers)
-    for source in project.containing("import_meta_graph") if saves else ():
-        for text in source.index.strings if source.parsed else ():
-            if str(text.value).endswith(":0") and names_variable(str(text.value), run):
-                yield "fetches a variable of the saved graph by its name", Place(source, text)
+@lru_cache(maxsize=8)
+def _runs_with(trace: Trace, source: Source) -> tuple[Run, ...]:
+    return tuple(run for run in trace.runs if source in run.sources)
 
 
 def home(run: Run) -> Source:
@@ -149,6 +95,7 @@ def home(run: Run) -> Source:
     return run.entry
 
 
+@lru_cache(maxsize=4)  # the calls of one run come in a row
 def position(run: Run, switch: Switch) -> tuple[Source, Step | None]:
     """The statement after which the switch goes; None for the very top of the file."""
     entry = home(run)

@@ -9,7 +9,6 @@ REFUSED = {
     "branches_built_in_threads": {"RT202"},
     "cached_variable_read": {"RT207"},
     "call_in_a_generator_expression": {"RT205"},
-    "chained_scatter": {"RT105"},
     "defun_on_the_path": {"RT202"},
     "forward_pass_in_generator": {"RT205"},
     "frozen_keras_weights": {"RT212"},

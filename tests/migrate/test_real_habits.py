@@ -86,7 +86,7 @@ def test_a_python_2_caller_that_would_have_to_pass_a_tape_holds_the_call_back(mi
 
 def test_a_variable_that_a_branch_updates_cannot_stay_a_ref(migrated):
     old, new, result = migrated(
-        V1 + MODEL + "g = build()\nn = tf.Variable(0.0)\n"
+        V1 + "x = tf.ones(2)\ng = tf.gradients(tf.map_fn(tf.sin, x), x)\nn = tf.Variable(0.0)\n"
         "tf.cond(n > 1, lambda: n.assign(0.0), lambda: n + 1)\ntf.Session().run(g, {n: 2})\n"
     )
     assert result.codes == {"RT105"}

@@ -11,7 +11,10 @@ CASES = [
     ("RT101", FUNCTION + "def f(x, gate):\n    return tf.gradients(tf.sin(x) * gate, x)"),
     ("RT102", FUNCTION + "def f(y, x):\n    return tf.gradients(y, x)"),
     ("RT103", V1 + "import zoo\ng = tf.gradients(zoo.network(x), x)"),
-    ("RT104", V1 + "def f(k):\n    w = tf.Variable(1.0)\n    return tf.gradients(w * k, w)"),
+    (
+        "RT104",
+        V1 + "def f(k):\n    return tf.gradients(tf.layers.dense(k, 1), tf.trainable_variables())",
+    ),
     ("RT105", V1 + "w = tf.Variable(1.0)\ng = tf.gradients(w * x, w)\ntf.Session().run(g, {w: 2})"),
     (
         "RT105",
@@ -71,9 +74,10 @@ CASES = [
     (
         "RT220",
         {
-            "main.py": FUNCTION + "from net import w\ng = tf.gradients(w * w, w)",
+            "main.py": FUNCTION
+            + "from net import w\ng = tf.gradients(w, tf.trainable_variables())",
             "net.py": "import tensorflow.compat.v1 as tf\ntf.disable_v2_behavior()\n"
-            "w = tf.Variable(1.0)",
+            "w = tf.layers.dense(tf.ones([1, 1]), 1)",
         },
     ),
 ]

@@ -6,7 +6,19 @@ from support import contents
 START = "import tensorflow as tf\nw = tf.Variable([1.0, 2.0], name='w')\ns = tf.Session()\n"
 PLAIN = START + "y = tf.sin(w)\ng = tf.gradients(y, w)[0]\n"
 LOOP = START + "y = tf.map_fn(tf.sin, w)\ng = tf.gradients(y, w)[0]\n"
+UPDATE = PLAIN + "u = tf.assign(w, g)\n"
+TWO = START + "z = tf.Variable([3.0, 4.0])\nP = tf.placeholder(tf.bool)\n"
+BOTH = "\ng = tf.gradients(y, [w, z])"
+WHILE = (
+    TWO + "_, y, _ = tf.while_loop(lambda i, a, b: i < 2, lambda i, a, b: (i + 1, {}), (0, w, z))"
+)
+RNN = (
+    TWO + "cells = tf.nn.rnn_cell.MultiRNNCell([tf.nn.rnn_cell.GRUCell(2) for _ in range(2)])\n"
+    "_, state = tf.nn.dynamic_rnn(cells, w[None, None])\n"
+    "g = tf.gradients(state[{}], tf.trainable_variables())"
+)
 OPTIMISER = "class Sign(tf.train.AdamOptimizer):\n    def _apply_dense(self, g, v):\n        pass\n"
+IMPORTS_IT = "tf.train.import_meta_graph('m')\ntf.get_default_graph().get_tensor_by_name('w:0')"
 LEFT = [
     ("no _resource_apply_dense", PLAIN + OPTIMISER + "Sign().apply_gradients([(g, w)])"),
     ("takes only ref variables", PLAIN + "tf.raw_ops.ApplyGradientDescent(var=w, delta=g)"),
@@ -26,9 +38,27 @@ LEFT = [
     ),
     (
         "in the run that updates it",
-        PLAIN + "t = tf.train.AdamOptimizer().minimize(y, tf.train.get_or_create_global_step())\n"
+        LOOP + "t = tf.train.AdamOptimizer().minimize(y, tf.train.get_or_create_global_step())\n"
         "s.run([t, tf.train.get_global_step()])",
     ),
+    ("result of an assignment", UPDATE + "s.run(u.name)"),
+    ("result of an assignment", UPDATE + "print(u.op.name)"),
+    ("result of an assignment", UPDATE + "assert isinstance(u, tf.Tensor)"),
+    ("result of an assignment", UPDATE + "if hasattr(u, 'assign'):\n    pass"),
+    ("result of an assignment", UPDATE + "u.eval(feed_dict={y: [0, 1]})"),
+    ("result of an assignment", UPDATE + "s.run(2 * u, {u: [0, 1]})"),
+    ("by its name", PLAIN + "tf.train.Saver()\ntf.reset_default_graph()\n" + IMPORTS_IT),
+    ("zeros", TWO + "y, _ = tf.cond(P, lambda: (w * w, z * z), lambda: (w, z))" + BOTH),
+    ("zeros", TWO + "y = tf.map_fn(lambda a: a * tf.stop_gradient(z), w)" + BOTH),
+    ("zeros", TWO + "y, _ = tf.map_fn(lambda pair: (-pair[0], -pair[1]), (w, z))" + BOTH),
+    ("zeros", TWO + "y, _ = tf.scan(lambda a, e: (a[0] * e, a[1] * z), w, (w, w))" + BOTH),
+    ("zeros", WHILE.format("a * a, b * a") + BOTH),
+    ("zeros", WHILE.format("a * tf.floor(b), b") + BOTH),
+    (
+        "zeros",
+        WHILE.format("a * a, b") + "\ntf.gradients(y, w)\ntf.train.FtrlOptimizer().minimize(y)",
+    ),
+    ("zeros", RNN.format(0)),
     ("freezes its graph", LOOP + "tf.graph_util.convert_variables_to_constants(s, None, [])"),
     (
         "that a branch makes",
@@ -48,6 +78,12 @@ LEFT = [
     ),
 ]
 REWRITTEN = [
+    UPDATE + "print(u.eval(), u.shape, isinstance(u, list), w.name)",
+    PLAIN + "tf.reset_default_graph()\ntf.Variable(0, name='w')\ntf.train.Saver()\n" + IMPORTS_IT,
+    TWO + "y = tf.cond(z[0] > 0, lambda: w * w, lambda: w)" + BOTH,
+    WHILE.format("a * b, b * b") + BOTH,
+    WHILE.format("a * a, b * a") + "\ntf.gradients(y, w)",
+    RNN.format(-1),
     PLAIN + OPTIMISER + "    _resource_apply_dense = _apply_dense\nSign().minimize(y)",
     PLAIN + OPTIMISER,
     PLAIN + "tf.graph_util.convert_variables_to_constants(s, None, [])",

@@ -1,0 +1,95 @@
+"""Sources that get None from a v1 loop or branch, and zeros from a v2 one.
+
+A v2 loop or branch is one op, whose gradient has a value for all that the body uses.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+
+from migrate.analysis import syntax, variables
+from migrate.analysis.trace import Run
+from migrate.analysis.values import Kind, Node, Trait, aliases, candidates
+
+_GIVE_NONE = re.compile(r"ceil|floor|floordiv|one_hot|range|rint|round|to_int\d+")
+_PLAIN_CELL = re.compile(r"\w*(LSTM|GRU|RNN)\w*Cell\w*|(Dropout|Residual|Device)Wrapper")
+
+
+def given_zeros(run: Run) -> Node | None:
+    """A result of a loop or branch that uses a source, but not for the target."""
+    if run.first_control_flow is None:
+        return None
+    bodies = {output: body for body in run.bodies for output in body.outputs}
+    for targets, sources in _gradients(run):
+        connected = _behind(targets, run.carried)
+        if rnn := _rnn_with_idle_weights(connected):
+            return rnn
+        crossed = {id(bodies[n]): n for n in connected if n in bodies}
+        if not crossed:
+            continue
+        shared = [node for node in connected if Trait.SHARED in node.traits]
+        shared = shared if "reuse" in run.keywords_seen else []
+        idle = {n for n in aliases(sources) if n.is_op and n not in connected}
+        idle = {node for node in idle if not variables.twins(node, shared)}
+        seen: dict[Node, None] = {}
+        for output in crossed.values() if idle else ():
+            if not idle.isdisjoint(_behind(bodies[output].used, {}, seen)):
+                return output
+    return None
+
+
+def _gradients(run: Run) -> Iterator[tuple[Iterable[Node], Iterable[Node]]]:
+    """The targets and sources of each call, and of each optimiser."""
+    for call in run.calls:
+        yield call.targets, call.sources
+    for time, given in run.optimised:
+        listed = [node for node in given if variables.is_variable(node)]
+        trained = [node for node in aliases(listed) if node.trainable]
+        trained = trained or [n for n in run.variables if n.trainable and n.time < time]
+        yield [node for node in given if node not in listed], trained
+
+
+def _behind(
+    roots: Iterable[Node],
+    carried: dict[Node, tuple[Node, ...]],
+    found: dict[Node, None] | None = None,
+) -> dict[Node, None]:
+    """Add to `found` all that a gradient flows back to from the roots."""
+    found = {} if found is None else found
+    pending = list(roots)
+    while pending:
+        if (node := pending.pop()) not in found:
+            found[node] = None
+            pending += () if _gives_none(node) else carried.get(node, node.inputs)
+    return found
+
+
+def _gives_none(node: Node) -> bool:
+    if node.label == "cast" and isinstance(node.at, ast.Call):
+        dtypes = [*node.at.args[1:2], *(k.value for k in node.at.keywords if k.arg == "dtype")]
+        return any(re.search(r"int\d|bool", syntax.text(dtype)) for dtype in dtypes)
+    return _GIVE_NONE.fullmatch(node.label) is not None
+
+
+def _rnn_with_idle_weights(connected: dict[Node, None]) -> Node | None:
+    """One whose final state is used without its outputs, and may not depend on every weight."""
+    for rnn in (node for node in connected if node.label == "dynamic_rnn"):
+        items = _users(rnn, connected)
+        if not all(item.is_item and item.index == 1 for item in items):
+            continue
+        cells = [n for n in _behind(_objects(rnn), {}) if n.kind is Kind.OBJECT]
+        layers = {user.index for item in items for user in _users(item, connected)}
+        is_lowest = layers == {0} and any(cell.label == "MultiRNNCell" for cell in cells)
+        if is_lowest or rnn.callbacks or not all(_PLAIN_CELL.fullmatch(c.label) for c in cells):
+            return rnn
+    return None
+
+
+def _users(node: Node, among: Iterable[Node]) -> list[Node]:
+    return [other for other in among if node in other.inputs]
+
+
+def _objects(node: Node) -> list[Node]:
+    return [n for given in node.inputs for n in candidates(given) if n.kind is Kind.OBJECT]
