@@ -183,12 +183,12 @@ def call_function(m: Machine, function: Function, arguments: Arguments, entered:
         m.trace.callees[direct].add(node)
     if m.run.skimmed and skimming.may_skip(m, function):
         return skimming.skip(m, function, arguments)
-    run = partial(_run_function, m, function, arguments, entered, direct)
+    run = partial(_run_function, m, function, entered, direct)
     return repeats.call(m, function, arguments, run)
 
 
 def _run_function(
-    m: Machine, function: Function, arguments: Arguments, entered: Entered, direct: ast.Call | None
+    m: Machine, function: Function, entered: Entered, direct: ast.Call | None, arguments: Arguments
 ) -> Value:
     node = function.node
     # A method or a decorator's wrapper may be on the stack again for another object.

@@ -19,6 +19,7 @@ def load(m: Machine, path: Path, name: str = "") -> Module:
     """The module at a file or package path, run if this is its first import."""
     for loaded in present(m.modules.get(f"{name}{path}")):
         assert isinstance(loaded, Module)
+        m.graph_work += bool(m.kept_settings.get(path))
         m.run.settings += [
             said for said in m.kept_settings.get(path, ()) if said not in m.run.settings
         ]

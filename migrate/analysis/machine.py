@@ -27,6 +27,7 @@ from migrate.analysis.values import (
     Kind,
     Node,
     Trait,
+    is_data,
     nodes_in,
     options,
 )
@@ -83,6 +84,13 @@ class Machine:
         self.follows_dead_branches = False
         self.essential: Container[ast.AST] = ()
         """The functions that are followed even while skimming."""
+        self.repeats: dict[Hashable, Repeat] = {}
+        self.inert: set[ast.AST] = set()
+        """The functions of which a call has come to nothing."""
+        self.procedures: set[ast.AST] = set()
+        """Those of them that gave None."""
+        self.noted_slots: list[Slot] = []
+        self._choices: dict[tuple[Value, ...], Choice] = {}
         self.reset(0)
 
     def reset(self, budget: int) -> None:
@@ -104,7 +112,6 @@ class Machine:
         self.is_recursing = False
         self.import_depth = 0
         self.may_keep_imports = True
-        self.repeats: dict[Hashable, Repeat | None] = {}
         self.settled_loops: dict[object, int] | None = None
         self.evaluated: dict[ast.expr, tuple[int, int]] = {}
 
@@ -210,7 +217,13 @@ class Machine:
         nodes = [value for value in found if isinstance(value, Node)]
         if len(nodes) > 1:
             found = [self.one_of(nodes), *(v for v in found if not isinstance(v, Node))]
-        return found[0] if len(found) == 1 else Choice(tuple(found))
+        if len(found) == 1:
+            return found[0]
+        every = tuple(found)
+        if not all(map(is_data, every)):
+            return Choice(every)
+        # Storing the same data again must not look like a change.
+        return self._choices.get(every) or self._choices.setdefault(every, Choice(every))
 
     def _widen(self, found: list[Value]) -> list[Value]:
         """Fewer options that stand for the same. Only what cannot change may be merged."""
@@ -268,10 +281,12 @@ class Machine:
     def store(self, slot: Slot, value: Value, certain: bool = True) -> None:
         if slot in self.leaky:
             self.lose([value])
-        self.heap.write(slot, value if certain else self.join([slot.value, value]))
+        value = value if certain else self.join([slot.value, value])
+        self.heap.write(slot, slot.value if _hold_same_data(value, slot.value) else value)
 
     def lose(self, values: Iterable[Value]) -> None:
         if nodes := nodes_in(values):
+            self.graph_work += 1
             self.run.lost.append((self.heap.tick(), nodes))
 
     def either(self, *branches: Callable[[], object]) -> None:
@@ -300,6 +315,15 @@ class Machine:
         self.either(*(partial(lambda way: results.append(way()), way) for way in ways))
         self.live = True
         return self.join(results)
+
+
+def _hold_same_data(one: Value, other: Value) -> bool:
+    return (
+        type(one) is Items
+        and type(other) is Items
+        and (one.values, one.keys, one.exact) == (other.values, other.keys, other.exact)
+        and all(map(is_data, one.values + one.keys))
+    )
 
 
 def samples(values: Iterable[Value], keys: Iterable[Value] = ()) -> Items:
