@@ -27,14 +27,14 @@ if TYPE_CHECKING:
     from migrate.report.verdicts import Evidence
 
 
-def _migrator(paths: list[Path]) -> Migrator:
+def _migrator(paths: list[Path], is_thorough: bool = True) -> Migrator:
     gc.disable()  # syntax trees and traces live until the end, so collecting only costs time
     with progress("Following the calls"):
-        return with_room_to_recurse(lambda: Migrator(Project(discover(paths))))
+        return with_room_to_recurse(lambda: Migrator(Project(discover(paths)), is_thorough))
 
 
 def _migration(paths: list[Path], unsafe: bool) -> Migration:
-    migrator = _migrator(paths)
+    migrator = _migrator(paths, is_thorough=unsafe)
     with progress("Planning the tapes"):
         return with_room_to_recurse(lambda: migrator.migrate(unsafe))
 

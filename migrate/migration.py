@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from pathlib import Path
 
+from migrate import survey
 from migrate.analysis.entries import Site, analyse
 from migrate.analysis.project import Project, Source
 from migrate.plan.planner import Planner
@@ -18,10 +19,11 @@ from migrate.source.document import Location
 class Migrator:
     """Analyses once, then plans for any choice of sites."""
 
-    def __init__(self, project: Project) -> None:
-        self.project = project
-        self.analysis = analyse(project)
-        self.planner = Planner(self.analysis)
+    def __init__(self, project: Project, is_thorough: bool = True) -> None:
+        """Unless `is_thorough`, only the rewrites that need no proof may be asked for."""
+        self.project, self._is_thorough = project, is_thorough
+        self.planner = self._planner(project)
+        self.analysis = self.planner.analysis
         self._faults: dict[Site, Finding] = {}
         refusals = self.planner.plan([], assume=True).refusals
         self._symbolic = None
@@ -30,8 +32,11 @@ class Migrator:
 
             self._symbolic = SymbolicPlanner(self.analysis, symbolic)
 
+    def _planner(self, project: Project) -> Planner:
+        return Planner(analyse(project)) if self._is_thorough else survey.plan_for_default(project)
+
     def _plan(self, sites: list[Site], assume: bool) -> Plan:
-        plan = self.planner.plan(sites, assume)
+        plan = survey.plan(self.planner, sites, assume)
         return self._symbolic.extend(plan, sites, assume) if self._symbolic else plan
 
     def migrate(self, unsafe: bool = False, only: Collection[Location] | None = None) -> Migration:
@@ -65,14 +70,14 @@ class Migrator:
         flows = (
             self.planner.flow(c)
             for s in left
-            if not self.planner.is_hopeless(s)
+            if not (self.planner.is_hopeless(s) or survey.is_surveyed(self.analysis, s))
             for c in s.executions
         )
         involved = {source for flow in flows for source in flow.files}
         if not any(source.path in contents for source in involved):
             return {}
-        analysis = analyse(self.project.with_contents(contents))
-        again = Planner(analysis).plan(analysis.sites, assume=unsafe)
+        planner = self._planner(self.project.with_contents(contents))
+        again = survey.plan(planner, planner.analysis.sites, assume=unsafe)
         faulty = {site.source.path for site in self._faults}
         touched = {
             s.path

@@ -9,19 +9,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from migrate.analysis import imports, outside, syntax, tf_names
+from migrate.analysis.effort import Effort, IsLost
 from migrate.analysis.lens import Lens
 from migrate.analysis.machine import GaveUp, Machine
 from migrate.analysis.project import Project, Source, has_main_guard
 from migrate.analysis.reach import Reach, find_reach, is_public, spelling
 from migrate.analysis.trace import Entered, Environment, Frame, GradientCall, Place, Run, Trace
 from migrate.analysis.values import Module, ancestors
-from migrate.source.document import last_line
-
-# Work is counted in statements run, so that the outcome is the same on every machine. A pair is
-# the most and the least that a run gets.
-_WORK_FOR_PROGRAM = 250_000, 25_000
-_WORK_FOR_LIBRARY_CALL = 12_000, 1_500
-_WORK_FOR_LINE = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +45,14 @@ def analyse(
     return analyse_within(project, find_reach(project, starts), lens)
 
 
-def analyse_within(project: Project, reach: Reach, lens: Lens | None) -> Analysis:
-    driver = _Driver(project, reach, lens)
+def analyse_within(
+    project: Project, reach: Reach, lens: Lens | None, is_lost: IsLost | None = None
+) -> Analysis:
+    """Of the calls in `reach.thorough`, one that `is_lost` is from then on only surveyed.
+
+    Once all are lost, the analysis stops and is of no use.
+    """
+    driver = _Driver(project, reach, lens, is_lost)
     driver.run_everything()
     trace = driver.m.trace
     executions: dict[ast.AST, list[GradientCall]] = defaultdict(list)
@@ -82,38 +82,28 @@ def _may_need_edits_elsewhere(call: GradientCall) -> bool:
     return any(outer.receiver for frame in frames for outer in frame.chain())
 
 
-def _length(run: Run) -> int:
-    function = run.outside_function
-    if isinstance(function, syntax.Definition):
-        return last_line(function) - function.lineno
-    return len(run.entry.document.lines)
-
-
 class _Driver:
-    def __init__(self, project: Project, reach: Reach, lens: Lens | None) -> None:
+    def __init__(
+        self, project: Project, reach: Reach, lens: Lens | None, is_lost: IsLost | None
+    ) -> None:
         self.project, self.reach = project, reach
         self.m = Machine(project, lens)
         self.m.essential = reach.functions
+        self.effort = Effort(project, reach, self.m.trace, is_lost)
         self.is_settled = False
         """Every caller has had its run, so a call that was not made is in a dead branch."""
         self.scripts_run: set[Source] = set()
         self.opened: set[ast.AST] = set()
-        self.leads_to: dict[object, set[ast.AST]] = defaultdict(set)
-        for _, call in reach.suspects:
-            for entry in reach.above(call):
-                self.leads_to[entry].add(call)
-        self.unprovable: set[ast.AST] = set()
-        """Calls that a skimmed run may lead to: no further run can settle them."""
-        self.unreachable: set[ast.AST] = set()
-        """Calls that an unfinished run may lead to: not even their callers can be listed."""
 
     def run_everything(self) -> None:
         for source in sorted(self.reach.scripts, key=lambda source: source.path):
             self._run_script(source)
-        self._run_importers(self.reach.functions.values())
+        surveyed = self.reach.surveyed
+        self._run_importers(s for f, s in self.reach.functions.items() if f not in surveyed)
         # Callers first: running one settles the functions that it calls.
         ordered = self.reach.above(*self.reach.functions)
         functions = [item for item in ordered if isinstance(item, syntax.Definition)]
+        functions.sort(key=surveyed.__contains__)
         while True:
             known = len(self.opened)
             for function in filter(self._is_open, functions):
@@ -124,7 +114,10 @@ class _Driver:
             self.is_settled = True
         self._run_dead_branches()
         # Blocks and watches may go where the forward pass is built, and affect all who use it.
-        scattered = filter(_may_need_edits_elsewhere, self.m.trace.calls)
+        calls = (
+            c for c in self.m.trace.calls if not self.reach.is_surveyed(self.project, *c.place)
+        )
+        scattered = filter(_may_need_edits_elsewhere, calls)
         builders = ancestors(target for call in scattered for target in call.targets)
         self.m.follows_dead_branches = False
         self._run_importers(node.source for node in builders)
@@ -212,24 +205,14 @@ class _Driver:
             module = imports.load(self.m, source.path, "__main__")
         outside.call(self.m, module, cls, function, self.reach.functions)
 
-    def _holds(self, run: Run, calls: set[ast.AST]) -> bool:
-        """Whether one of the calls is in the function itself and has not been seen to run."""
-        missing = (call for call in calls if call not in self.m.trace.callees)
-        return any(run.outside_function in set(run.entry.index.ancestors(call)) for call in missing)
-
     def _run(self, run: Run, program: Callable[[], None]) -> None:
-        m = self.m
-        wanted = self.leads_to[run.outside_function or run.entry]
-        is_library = self.project.is_library(run.entry)
-        if is_library and wanted and wanted <= self.unreachable and not self._holds(run, wanted):
+        m, budget = self.m, self.effort.budget(run)
+        if budget is None:
             return
-        most, least = _WORK_FOR_LIBRARY_CALL if is_library else _WORK_FOR_PROGRAM
-        # Code that was too much for one run usually is for the next.
-        budget = max(most >> 2 * len(m.trace.skimmed), least)
-        m.reset(budget + _WORK_FOR_LINE * _length(run))
+        m.reset(budget)
         m.trace.runs.append(run)
         m.run, m.nested_functions = run, []
-        if wanted and wanted <= self.unprovable:
+        if self.effort.can_prove_nothing(run):
             m.skim("another way to the call was too long to follow")
         run.sources += m.kept_imports
         run.top_level |= m.kept_imports
@@ -242,8 +225,7 @@ class _Driver:
         except (GaveUp, RecursionError) as error:
             run.skimmed = str(error) if isinstance(error, GaveUp) else "its calls nest too deeply"
             run.is_finished = False
-            self.unreachable |= wanted
         if run.skimmed:
             m.trace.skimmed.append(run)
-            self.unprovable |= wanted
         m.heap.rewind(mark)
+        self.effort.learn_from(run)

@@ -31,6 +31,15 @@ class Reach:
     subclasses: dict[ast.ClassDef, list[tuple[ast.ClassDef, Source]]] = field(default_factory=dict)
     named_out_of_sight: set[ast.AST] = field(default_factory=set)
     """Functions and classes that a string, or a file that cannot be read, mentions."""
+    thorough: set[ast.AST] | None = None
+    """If set, a library's other calls are followed only up to its nearest public functions."""
+    surveyed: set[object] = field(default_factory=set)
+    """The functions and scripts that lead only to those other calls."""
+
+    def is_surveyed(self, project: Project, source: Source, call: object) -> bool:
+        return (
+            self.thorough is not None and call not in self.thorough and project.is_library(source)
+        )
 
     def above(self, *starts: object) -> list[object]:
         """All that may lead to the starts, callers before callees where there is no cycle."""
@@ -49,8 +58,12 @@ class Reach:
         return list(done)
 
 
-def find_reach(project: Project, starts: Iterable[Place] | None = None) -> Reach:
-    return _Search(project).run(starts)
+def find_reach(
+    project: Project,
+    starts: Iterable[Place] | None = None,
+    thorough: set[ast.AST] | None = None,
+) -> Reach:
+    return _Search(project, Reach(thorough=thorough)).run(starts)
 
 
 def is_public(project: Project, source: Source, definition: syntax.Definition) -> bool:
@@ -62,9 +75,9 @@ def is_public(project: Project, source: Source, definition: syntax.Definition) -
 
 
 class _Search:
-    def __init__(self, project: Project) -> None:
-        self.project = project
-        self.reach = Reach()
+    def __init__(self, project: Project, reach: Reach) -> None:
+        self.project, self.reach = project, reach
+        self.is_surveying = False
         self.pending: deque[tuple[Source, ast.AST, object]] = deque()
         """Mentions, each with what it mentions."""
         self.own: dict[tuple[str, str], bool] = {}
@@ -76,9 +89,21 @@ class _Search:
         for source, call in starts or ():
             self.reach.suspects.append(Place(source, call))
             self.pending.append((source, call, call))
+        reach, first = self.reach, list(self.pending)
+        later = [
+            (s, node, call) for s, node, call in first if reach.is_surveyed(self.project, s, call)
+        ]
+        self._climb_from(mention for mention in first if mention not in later)
+        followed = {*reach.functions, *reach.scripts}
+        self.is_surveying = True
+        self._climb_from(later)
+        reach.surveyed.update({*reach.functions, *reach.scripts} - followed)
+        return reach
+
+    def _climb_from(self, mentions: Iterable[tuple[Source, ast.AST, object]]) -> None:
+        self.pending = deque(mentions)
         while self.pending:
             self._climb(*self.pending.popleft())
-        return self.reach
 
     def _find_legacy_calls(self) -> None:
         words = list(tf_names.GRADIENT_WORDS)
@@ -163,7 +188,8 @@ class _Search:
         self.reach.scripts[source] = None
         stem = re.escape(os.fsencode(source.path.stem))
         imported = re.compile(rb"^(from|import|%run).*\b" + stem + rb"\b", re.MULTILINE)
-        for other in self.project.users(source.path) if not has_main_guard(source) else ():
+        is_imported = not (has_main_guard(source) or self.is_surveying)
+        for other in self.project.users(source.path) if is_imported else ():
             if other is not source and imported.search(other.import_text) and other.parsed:
                 self.reach.callers[source][other] = None
                 self._follow_script(other)
@@ -173,6 +199,8 @@ class _Search:
             return
         self.reach.functions[function] = source
         owner, callers = source.index.parent[function], self.reach.callers[function]
+        if self.is_surveying and is_public(self.project, source, function):
+            return
         if has_main_guard(source) or not self.project.is_library(source):
             callers[source] = None  # tf.app.run() calls main without naming it
             self.reach.scripts.setdefault(source)
@@ -217,7 +245,7 @@ class _Search:
                     self.pending.append((other, node, method))
 
     def _follow_class(self, source: Source, cls: ast.ClassDef) -> None:
-        if cls in self.followed:
+        if cls in self.followed or self.is_surveying:
             return
         self.followed.add(cls)
         if outer := source.index.function(cls):
