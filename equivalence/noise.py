@@ -29,45 +29,9 @@ class Instability:
     """Those that changed, by their place in the call's structure."""
 
 
-def needs_a_second_run(findings: list[Finding], same_code: bool) -> bool:
-    """Whether there is a difference that the original may show against itself too."""
-    return any(_could_be_noise(f) or _has_departed(f, same_code) for f in findings)
-
-
-def _could_be_noise(finding: Finding) -> bool:
+def could_be_noise(finding: Finding) -> bool:
     is_in_value = finding.evaluations > 0 and finding.cause != causes.DORMANT
     return finding.outcome is Outcome.MISMATCH and is_in_value
-
-
-def _has_departed(finding: Finding, same_code: bool) -> bool:
-    """Unchanged code can go astray only by mistaking the form of a result."""
-    found = finding.departure
-    if found is None or finding.outcome not in (Outcome.MATCH, Outcome.VACUOUS):
-        return False
-    return not same_code or (found.follows_a_gradient and found.is_certain)
-
-
-def settle_conduct(
-    findings: list[Finding], repeated: list[Finding], same_code: bool
-) -> list[Finding]:
-    """Judge the calls whose results match by what the program around them did."""
-    erratic = {(f.key[0], f.departure.scope) for f in repeated if f.departure is not None}
-    settled = []
-    for finding in findings:
-        found = finding.departure if _has_departed(finding, same_code) else None
-        if found is not None and (finding.key[0], found.scope) not in erratic:
-            outcome = Outcome.MISMATCH if found.is_certain else Outcome.NOISY
-            finding = replace(
-                finding, outcome=outcome, detail=found.detail, cause=causes.PYTHON, worst=None
-            )
-        elif finding.outcome is Outcome.MATCH and finding.gap and not same_code:
-            detail = f"the result matches, but the code has changed and {finding.gap}"
-            finding = replace(finding, outcome=Outcome.NOT_REACHED, detail=detail)
-        elif found is not None and finding.outcome is Outcome.MATCH:
-            remark = "what Python feeds or prints varies from run to run, and was not compared"
-            finding = replace(finding, detail="; ".join(filter(None, [finding.detail, remark])))
-        settled.append(finding)
-    return settled
 
 
 def instabilities(repeated: list[Finding]) -> list[Instability]:
@@ -87,7 +51,7 @@ def settle(
     settled: dict[CallKey, Finding] = {}
     for finding in findings:  # in order of creation, so a call follows those behind it
         instability = by_key.get(finding.key)
-        if instability is not None and _could_be_noise(finding):
+        if instability is not None and could_be_noise(finding):
             finding = replace(
                 finding,
                 outcome=Outcome.NOISY,

@@ -5,12 +5,13 @@ from __future__ import annotations
 import pytest
 
 from equivalence import DEVICE_VARIABLE
+from equivalence.options import DEVICES
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.getgroup("retape").addoption(
         "--retape-device",
-        choices=("auto", "gpu", "cpu"),
+        choices=DEVICES,
         help="where assert_equivalent runs; gpu fails without one (default: auto)",
     )
 

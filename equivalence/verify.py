@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from equivalence import noise, reference
+from equivalence import conduct, noise, reference
 from equivalence.attribution import attribute
 from equivalence.findings import compare_recordings
 from equivalence.launch import Ending
@@ -17,8 +17,6 @@ from equivalence.scratch import Tree
 from equivalence.tapes import added_tapes, unopened
 from equivalence.verdicts import Outcome, SiteRef, Verdict, Verification
 from equivalence.workbench import Side, Workbench, open_workbench
-
-__all__ = ["Outcome", "SiteRef", "Verdict", "Verification", "verify"]
 
 _OUTPUT_LINES = 15
 
@@ -93,7 +91,7 @@ def _noting(verification: Verification, *notes: str) -> Verification:
 
 def _try(bench: Workbench, before: Side, after: Side, sites: Sequence[SiteRef]) -> _Trial:
     same_code = has_same_code(before.tree, after.tree, bench.links)
-    bench.follows_optimizers = not same_code
+    bench.follows_all_updates = not same_code
     first, second = bench.record_and_replay(before, after)
     last = second or first
     findings = compare_recordings(first.recording, last.recording, last.failure) if second else []
@@ -108,12 +106,13 @@ def _try(bench: Workbench, before: Side, after: Side, sites: Sequence[SiteRef]) 
     if second is None:
         return _Trial(first, None, _all_failed(Outcome.ORIGINAL_FAILS, before, first, sites))
     repeated = []
-    if noise.needs_a_second_run(findings, same_code):
+    # The original may show the same difference against itself.
+    if any(noise.could_be_noise(f) or conduct.has_departed(f, same_code) for f in findings):
         again = bench.run(before, first.recording)
         repeated = compare_recordings(first.recording, again.recording, again.failure)
     unstable = noise.instabilities(repeated)
     findings = noise.settle(findings, unstable, same_code)
-    verification = attribute(noise.settle_conduct(findings, repeated, same_code), sites)
+    verification = attribute(conduct.settle(findings, repeated, same_code), sites)
     if verification.ok:
         verification = _with_unopened_tapes(verification, before, after, bench, second)
     if second.failure:

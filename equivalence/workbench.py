@@ -17,6 +17,7 @@ from pathlib import Path
 from equivalence.launch import Ending, Run, redirect, with_interpreter
 from equivalence.options import RunOptions
 from equivalence.probe.settings import Settings
+from equivalence.progress import progress
 from equivalence.reach import out_of_reach
 from equivalence.scratch import Tree, modification_times, resolve_links
 from equivalence.verdicts import SiteRef
@@ -43,7 +44,7 @@ class Workbench:
         self.options = options
         self.seed = secrets.randbelow(2**30) + 1
         self.deterministic = True
-        self.follows_optimizers = False
+        self.follows_all_updates = False
         self.notes: list[str] = []
         # It changes what a seeded program draws, so it is only for runs that meet another Keras.
         self.keras_seeds_apart = options.old_python != options.new_python or bool(
@@ -107,7 +108,7 @@ class Workbench:
     def _prepare(self, side: Side, reference: Path | None) -> Settings:
         home = self._directory / str(next(self._numbers))
         root = home / "tree" / (side.tree.root.name or "root")
-        with _progress(f"copying {side.name}"):
+        with progress(f"Copying {side.name}"):
             side.tree.copy_to(root, self.links)
         return Settings(
             root=str(root),
@@ -121,7 +122,7 @@ class Workbench:
             awaited=self._awaited,
             harness=os.getpid(),
             keras_seeds_apart=self.keras_seeds_apart,
-            follows_optimizers=self.follows_optimizers,
+            follows_all_updates=self.follows_all_updates,
         )
 
     def _start(self, side: Side, settings: Settings) -> contextlib.closing[Run]:
@@ -129,7 +130,7 @@ class Workbench:
         return contextlib.closing(Run(command, settings))
 
     def _wait(self, side: Side, run: Run) -> Ending:
-        with _progress(f"running {side.name}"):
+        with progress(f"Running {side.name}"):
             return run.wait(self.options.timeout)
 
 
@@ -152,27 +153,3 @@ def _exit_cleanly_when_terminated() -> Iterator[None]:
                     signal.signal(number, lambda received, _: sys.exit(128 + received))
                     restore.callback(signal.signal, number, signal.SIG_DFL)
         yield
-
-
-@contextlib.contextmanager
-def _progress(activity: str) -> Iterator[None]:
-    """On a terminal, show what is going on and for how long."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    done = threading.Event()
-
-    def count() -> None:
-        for seconds in itertools.count():
-            print(f"\r\x1b[K{activity}... {seconds} s", end="", file=sys.stderr, flush=True)
-            if done.wait(1):
-                return
-
-    counter = threading.Thread(target=count)
-    counter.start()
-    try:
-        yield
-    finally:
-        done.set()
-        counter.join()
-        print("\r\x1b[K", end="", file=sys.stderr, flush=True)

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from equivalence import verdicts
 from equivalence.options import RunOptions
 from equivalence.scratch import Tree
 from equivalence.tapes import added_tapes
-from equivalence.verify import Outcome as Verdict
-from equivalence.verify import SiteRef, Verification, verify
+from equivalence.verdicts import SiteRef, Verification
+from equivalence.verify import verify
 from migrate.migration import Migrator
 from migrate.report.model import Migration, Outcome, SiteResult
 from migrate.source.document import Location
@@ -72,7 +73,8 @@ def migrate_what_is_proved(
             if result.ok and proved == wanted:
                 passed[frozenset(wanted)] = result
                 return wanted
-            if proved == wanted or any(v.outcome is Verdict.NEW_FAILS for v in result.verdicts):
+            crashes = any(v.outcome is verdicts.Outcome.NEW_FAILS for v in result.verdicts)
+            if proved == wanted or crashes:
                 return None
             wanted = proved
         return set()

@@ -25,7 +25,7 @@ from equivalence.functions.modes import (
     weights_since,
 )
 from equivalence.functions.vacuity import has_only_empty_gradients
-from equivalence.options import HarnessError
+from equivalence.options import DEVICES, HarnessError
 from equivalence.probe.devices import has_gpu, why_no_gpu
 from equivalence.probe.messages import describe
 from equivalence.probe.state import jiggle
@@ -267,7 +267,7 @@ def _resolve(device: str) -> str:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if device == "gpu" and not has_gpu():
         raise HarnessError(f"device='gpu': {why_no_gpu()}")
-    if device in ("auto", "gpu", "cpu"):
+    if device in DEVICES:
         return "/GPU:0" if device != "cpu" and has_gpu() else "/CPU:0"
     # Soft placement would quietly accept a device that does not exist.
     known = [logical.name.removeprefix("/device:") for logical in tf.config.list_logical_devices()]

@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from equivalence.functions.modes import Function, build
-from equivalence.probe.graphs import VARIABLES, GraphIndex, node_of
+from equivalence.probe.graphs import VARIABLES, GraphIndex, node_of, override_of
 from equivalence.probe.interception import Interceptor, Patches, Request
 from equivalence.probe.messages import describe
 from equivalence.probe.shadow import Plan, Shadow
@@ -164,7 +164,7 @@ class _Path:
 
 
 def _changes_gradient(node: Any) -> bool:
-    named = node.attr["_gradient_op_type"].s if "_gradient_op_type" in node.attr else b""
+    named = override_of(node)
     return node.op in _DELIBERATE or (bool(named) and not named.startswith(b"PartitionedCall"))
 
 

@@ -13,6 +13,7 @@ from typing import Any, Callable
 import tensorflow as tf
 from tensorflow.python.framework import ops
 
+from .graphs import override_of
 from .interception import Request
 from .journal import Journal
 from .recording import Call
@@ -110,7 +111,7 @@ def _kinds_on_open_paths(request: Request) -> list[str]:
             kinds.append(_STOP)
         elif any(tensor.name in is_open for tensor in op.inputs):
             is_open.update({tensor.name for tensor in op.outputs} - stops)
-            if "_gradient_op_type" not in op.node_def.attr:
+            if not override_of(op.node_def):
                 kinds.append(op.type)
             elif op.type not in _MAPPED_BY_TENSORFLOW:
                 kinds.append(_OVERRIDE)

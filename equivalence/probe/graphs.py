@@ -63,6 +63,11 @@ def is_random(node: Any) -> bool:
     return "seed2" in node.attr
 
 
+def override_of(node: Any) -> bytes:
+    """The gradient function that a NodeDef names in place of its op's own, if any."""
+    return bytes(node.attr["_gradient_op_type"].s) if "_gradient_op_type" in node.attr else b""
+
+
 def reach(starts: Iterable[T], step: Callable[[T], Iterable[T]]) -> set[T]:
     seen = set(starts)
     pending = list(seen)

@@ -30,11 +30,8 @@ class Job:
         self.roots = [root for call in calls for root in index.roots(call)]
         run_roots = list(run_roots)
         within = self.within = index.trace(run_roots, fed)[0]
-        users: dict[str, list[GraphCall]] = defaultdict(list)
-        self.followed = list(followed)
-        for call in self.followed:
-            for name in index.downstream(index.value_nodes(call), within):
-                users[name].append(call)
+        self.followed, self.trained = list(followed), list(trained)
+        users, trainers = self._users_of(self.followed), self._users_of(self.trained)
         self.clipped = {
             call
             for name, calls in users.items()
@@ -44,11 +41,6 @@ class Job:
         }
         writers = index.writers(within)
         self.written = sorted(index.written(within).union(*writers.values()))
-        self.trained = list(trained)
-        trainers: dict[str, list[GraphCall]] = defaultdict(list)
-        for call in self.trained:
-            for name in index.downstream(index.value_nodes(call), within):
-                trainers[name].append(call)
         self.updates = [f"^{name}" for name in writers if users[name] or trainers[name]]
         self.updated: dict[str, list[GraphCall]] = defaultdict(list)
         for name in map(node_of, self.updates):
@@ -67,6 +59,14 @@ class Job:
         wanted = [*self.roots, *self.forward, *self.fetches, *self.racy, *self.updates]
         self.plan = Plan(index, wanted, fed)
         self._shadow: Shadow | None = None
+
+    def _users_of(self, calls: list[GraphCall]) -> dict[str, list[GraphCall]]:
+        """For each op of the run, the calls from whose results it is computed."""
+        users: dict[str, list[GraphCall]] = defaultdict(list)
+        for call in calls:
+            for name in self.index.downstream(self.index.value_nodes(call), self.within):
+                users[name].append(call)
+        return users
 
     def _find_others(self, fetches: list[str]) -> list[str]:
         """Those that depend on no gradient, and on no batch or draw that the calls do not."""

@@ -229,9 +229,7 @@ class Journal:
     def mark_complete(self) -> None:
         """Lets the replay begin while TensorFlow is still shutting down."""
         if self._writer is not None:
-            (
-                process_directory(Path(self.settings.recording), self._writer.number) / COMPLETE
-            ).touch()
+            (self._writer.directory / COMPLETE).touch()
 
     def mark_stopped(self) -> None:
         self.settings.mark(STOPPED, str(self._ticks))

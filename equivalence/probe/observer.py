@@ -137,7 +137,6 @@ class Observer:
 
     def _watch_in_graph(self, call: Call, request: Request, results: list[Any]) -> list[Any]:
         if not any(call.connected):
-            self.journal.note(call, "empty")
             return results
         graph = tensors_in(results)[0].graph
         if graph.building_function or graph._get_control_flow_context() is not None:

@@ -178,9 +178,9 @@ class Writer:
 
     def __init__(self, recording: Path, cap: int = SIZE_CAP) -> None:
         for self.number in itertools.count():
-            self._directory = process_directory(recording, self.number)
+            self.directory = process_directory(recording, self.number)
             try:
-                self._directory.mkdir()
+                self.directory.mkdir()
                 break
             except FileExistsError:
                 continue
@@ -188,7 +188,7 @@ class Writer:
         self._size = 0
 
     def write(self, event: Call | Evaluation | Step | Effects | Exchange | Note) -> None:
-        with open(self._directory / EVENTS, "a", encoding="utf-8") as log:
+        with open(self.directory / EVENTS, "a", encoding="utf-8") as log:
             log.write(json.dumps({type(event).__name__: vars(event)}) + "\n")
 
     def store(self, value: Value) -> Any:
@@ -204,7 +204,7 @@ class Writer:
             return {"hex": [text.hex() for text in texts], "shape": value.shape}
         if value.dtype.name == "bfloat16":  # .npy has no such type
             value = value.astype(np.float32)
-        path = self._directory / fingerprint(value)
+        path = self.directory / fingerprint(value)
         if not path.exists():
             self._reserve(value.nbytes)
             with path.open("wb") as file:

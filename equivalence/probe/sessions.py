@@ -11,7 +11,7 @@ from .census import Census
 from .checks import Check, Checker, KindOfRun, Watched
 from .coverage import Coverage
 from .exchanges import RunReport, current_test
-from .graphs import GraphCall, node_of
+from .graphs import GraphCall, node_of, override_of
 from .jobs import Job
 from .journal import Journal
 from .recording import Call, Step
@@ -167,9 +167,9 @@ class SessionCalls:
         journal = self._journal
         if journal.replaying:
             return "trained" in journal.reference.notes[journal.original_id(call)]
-        if journal.settings.follows_optimizers:
+        if journal.settings.follows_all_updates:
             journal.note(call, "trained")
-        return journal.settings.follows_optimizers
+        return journal.settings.follows_all_updates
 
     def _perform_ahead(
         self,
@@ -272,7 +272,6 @@ class SessionCalls:
             elif call.results:
                 nodes, upstream = index.trace(index.behind(call), frozenset())
                 self._journal.note(call.call, "upstream", [other.call.id for other in upstream])
-                attributes = (index.nodes[name].attr for name in nodes)
-                mapped = (a["_gradient_op_type"].s for a in attributes if "_gradient_op_type" in a)
+                mapped = filter(None, (override_of(index.nodes[name]) for name in nodes))
                 if any(not name.startswith(b"CustomGradient") for name in mapped):
                     self._journal.note(call.call, "override")

@@ -37,8 +37,8 @@ class Settings:
     harness: int
     """Its process id."""
     keras_seeds_apart: bool
-    follows_optimizers: bool
-    """Compare an optimizer's updates too. That is needless while its code is unchanged."""
+    follows_all_updates: bool
+    """Also an optimizer's, and those that need no gradient. Needless while the code is the same."""
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self)), encoding="utf-8")

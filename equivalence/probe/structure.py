@@ -8,12 +8,12 @@ from __future__ import annotations
 import hashlib
 from typing import Any
 
-from .graphs import VARIABLES, GraphCall, GraphIndex, node_of
+from .graphs import VARIABLES, GraphCall, GraphIndex, node_of, override_of
 from .tensors import all_parts
 
 # Seeds are replayed or shared, and a constant's value is listed apart.
 _IGNORED = ("seed", "seed2", "value")
-_OVERRIDE = "_gradient_op_type"
+_PLAIN_READS = ("Identity", "ReadVariableOp")
 
 
 class _Opaque(Exception):
@@ -54,10 +54,7 @@ class Structures:
     def _locate(self, name: str) -> str:
         """Reference and resource variables are read through different ops."""
         node = node_of(name)
-        if name not in self._results and self._index.nodes[node].op in (
-            "Identity",
-            "ReadVariableOp",
-        ):
+        if name not in self._results and self._index.nodes[node].op in _PLAIN_READS:
             read = node_of(self._index.inputs[node][0])
             node = read if self._index.nodes[read].op in VARIABLES else node
         is_op = name.startswith("^") or self._index.nodes[node].op in VARIABLES
@@ -90,7 +87,7 @@ class Structures:
         node = self._index.nodes[name]
         if node.op in VARIABLES:
             return self._labels[name], []
-        mapped = node.attr[_OVERRIDE].s if _OVERRIDE in node.attr else b""
+        mapped = override_of(node)
         runs_python = "PyFunc" in node.op and not self._index.is_data_source(name)
         if (
             runs_python

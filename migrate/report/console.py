@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
-import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+from equivalence.progress import is_terminal as is_terminal
+from equivalence.progress import progress as progress
 from migrate.source.document import Location
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
-_TICK_SECONDS = 0.5
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -42,36 +39,8 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def is_terminal(stream: TextIO) -> bool:
-    return stream.isatty() and os.environ.get("TERM") != "dumb"
-
-
 def paint(text: str, style: str, stream: TextIO | None = None) -> str:
     """`stream` is where the text will go: by default, standard error."""
     if not text or not is_terminal(stream or sys.stderr) or os.environ.get("NO_COLOR"):
         return text
     return f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
-
-
-@contextmanager
-def progress(doing: str) -> Iterator[None]:
-    """Show a line that counts the seconds, and wipe it at the end. Quick work shows nothing."""
-    if not is_terminal(sys.stderr):
-        yield
-        return
-    done, start = threading.Event(), time.monotonic()
-
-    def tick() -> None:
-        while not done.wait(_TICK_SECONDS):
-            sys.stderr.write(f"\r{doing}... {time.monotonic() - start:.0f} s\x1b[K")
-            sys.stderr.flush()
-
-    ticker = threading.Thread(target=tick, daemon=True)
-    ticker.start()
-    try:
-        yield
-    finally:
-        done.set()
-        ticker.join()
-        sys.stderr.write("\r\x1b[K")
-        sys.stderr.flush()

@@ -37,7 +37,8 @@ class Evidence:
 
     @property
     def original_fails(self) -> bool:
-        return any(v.outcome.value == "original fails" for run in self.runs for v in run.verdicts)
+        outcomes = (verdict.outcome for run in self.runs for verdict in run.verdicts)
+        return harness.Outcome.ORIGINAL_FAILS in outcomes
 
     @property
     def found_nothing_wrong(self) -> bool:
@@ -45,7 +46,7 @@ class Evidence:
         found = (
             v for run in self.runs for v in (*run.verdicts, *run.weight_gradients, *run.upgrade)
         )
-        return not any(v.outcome.value in (*FAILURES, "original fails") for v in found)
+        return not self.original_fails and not any(v.outcome.value in FAILURES for v in found)
 
 
 class Verdicts:

@@ -17,7 +17,8 @@ from pathlib import Path
 import pytest
 
 from equivalence.options import RunOptions
-from equivalence.verify import SiteRef, verify
+from equivalence.verdicts import SiteRef
+from equivalence.verify import verify
 
 PROGRAMS = Path(__file__).parent / "programs"
 collect_ignore = ["programs"]

@@ -9,7 +9,7 @@ import pytest
 
 from equivalence.reference import assert_matches_recording
 from equivalence.summary import render
-from equivalence.verify import Outcome
+from equivalence.verdicts import Outcome
 
 PROGRAM = """
 import os

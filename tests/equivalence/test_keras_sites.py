@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from equivalence.summary import render
-from equivalence.verify import Outcome
+from equivalence.verdicts import Outcome
 
 PROGRAM = """
 import os

@@ -13,7 +13,8 @@ import pytest
 from equivalence.options import HarnessError, RunOptions
 from equivalence.reference import assert_matches_recording
 from equivalence.summary import render
-from equivalence.verify import Outcome, verify
+from equivalence.verdicts import Outcome
+from equivalence.verify import verify
 
 HEADER = """
     import os

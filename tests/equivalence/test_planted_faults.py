@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from equivalence.summary import render
-from equivalence.verify import Outcome
+from equivalence.verdicts import Outcome
 
 PROGRAMS = Path(__file__).parent / "programs"
 LOST_PATH = "outside the tape"

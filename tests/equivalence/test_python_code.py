@@ -7,7 +7,7 @@ import pytest
 
 from equivalence.sameness import has_same_code
 from equivalence.scratch import Tree
-from equivalence.verify import Outcome
+from equivalence.verdicts import Outcome
 
 PROGRAM = """
 import os, threading, time

@@ -17,7 +17,8 @@ from equivalence.launch import with_interpreter
 from equivalence.options import HarnessError, RunOptions, add_run_options
 from equivalence.reach import out_of_reach
 from equivalence.summary import render
-from equivalence.verify import Outcome, SiteRef, verify
+from equivalence.verdicts import Outcome, SiteRef
+from equivalence.verify import verify
 
 SITE = SiteRef("main.py", 1, 1, 1, migrated=True)
 # Starts a child in a session of its own, writes both ids to the file named, and hangs.
@@ -246,12 +247,13 @@ def test_a_run_does_not_wait_for_files_that_nothing_names(tree, command, script,
     assert {path.name for path in out_of_reach(command.split(), tree, tree.rglob("*"))} == expected
 
 
-def test_progress_shows_on_a_terminal_only(tree, capsys, monkeypatch):
-    run(tree, "")
-    assert capsys.readouterr().err == ""
+@pytest.mark.parametrize("terminal", ["xterm", "dumb"])
+def test_progress_shows_on_a_terminal_that_can_wipe_it(terminal, tree, capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr("equivalence.progress._TICK_SECONDS", 0.001)
+    monkeypatch.setenv("TERM", terminal)
     run(tree, "")
-    assert "running the original" in capsys.readouterr().err
+    assert ("Running the original" in capsys.readouterr().err) == (terminal == "xterm")
 
 
 @pytest.mark.parametrize(

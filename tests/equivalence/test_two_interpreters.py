@@ -3,7 +3,7 @@
 import pytest
 
 from equivalence.summary import render
-from equivalence.verify import Outcome
+from equivalence.verdicts import Outcome
 
 PROGRAM = """
     import os
