@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 from equivalence.probe.recording import Effects, Recording
@@ -29,6 +30,7 @@ class EffectsComparison:
                 self._compare_fetches(expected, actual)
                 self._compare_updates(expected, actual)
         self._find_added_updates(originals)
+        self._find_dropped_upkeep(originals)
 
     def _compare_fetches(self, expected: Effects, actual: Effects) -> None:
         aligned = len(expected.fetches) == len(actual.fetches)
@@ -77,6 +79,24 @@ class EffectsComparison:
                     detail = f"only the new version updates the variable {update['name']}"
                     _note(self.problems, {"calls": calls}, detail)
 
+    def _find_dropped_upkeep(self, originals: dict[int, int]) -> None:
+        """Updates that need no gradient. A port may move one to another run, or rename it."""
+        ported = _upkeep(self._new)
+        for old in _upkeep(self._old):
+            calls = set(old["calls"])
+            graphs = [new for new in ported if calls.intersection(map(originals.get, new["calls"]))]
+            kept = {name for new in graphs for name in new["updated"]}
+            short = _updated_shapes([old]) - _updated_shapes(graphs)
+            for name in old["apart"] if graphs else ():
+                if name in kept or not short[old["shapes"][name]]:
+                    continue
+                if any(name in new["shapes"] for new in graphs):
+                    _note(self.problems, old, f"only the original updates the variable {name}")
+                else:
+                    _note(
+                        self.gaps, old, f"the variable {name}, which the original updates, is gone"
+                    )
+
     def _is_lost(self, update: Entry, others: list[Entry]) -> bool:
         """A port may rename a variable, and need not touch one that did not change."""
         is_needed = not update.get("optional") and self._old.load(update["value"]).any()
@@ -88,6 +108,15 @@ class EffectsComparison:
         found = (compare(old, self._new.load(new["value"]), slack) for new in candidates)
         missing = Comparison("missing in the new version")
         return min(found, key=lambda c: (bool(c.problem), c.severity), default=missing).problem
+
+
+def _upkeep(recording: Recording) -> list[Entry]:
+    """One for each graph."""
+    return [notes["upkeep"] for notes in recording.notes.values() if "upkeep" in notes]
+
+
+def _updated_shapes(graphs: list[Entry]) -> Counter[str]:
+    return Counter(graph["shapes"][name] for graph in graphs for name in graph["updated"])
 
 
 def _note(notes: dict[int, str], entry: Entry, detail: str) -> None:

@@ -21,6 +21,7 @@ from .seeding import seed_history
 from .state import make_up, read_variables
 from .steps import Evaluator
 from .twin import Twins
+from .upkeep import Upkeep
 from .values import is_same
 
 if TYPE_CHECKING:
@@ -35,6 +36,9 @@ class KindOfRun:
     used: list[GraphCall]
     handed: list[GraphCall]
     trains: bool
+    updated: dict[str, bool] = field(default_factory=dict)
+    flags: list[str] = field(default_factory=list)
+    """Reads of the variables that may switch a part of the gradients on or off."""
 
 
 @dataclass
@@ -49,6 +53,7 @@ class Watched:
     kinds: dict[Any, KindOfRun] = field(default_factory=dict)
     jobs: dict[Any, Job] = field(default_factory=dict)
     rosters: dict[frozenset[str], Roster] = field(default_factory=dict)
+    upkeep: Upkeep = field(default_factory=Upkeep)
     _index: GraphIndex | None = None
 
     def index(self) -> GraphIndex:

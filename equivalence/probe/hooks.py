@@ -166,13 +166,13 @@ class _RunHooks:
     def call_function(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         name = getattr(args[0].python_function, "__name__", "a function")
         run = functools.partial(original, *args, **kwargs)
-        return self._observer.live.run_function(name, args[0], args[1:], run)
+        return self._observer.live.run_function(name, args[0], args[1:], kwargs, run)
 
     def call_concrete_function(
         self, original: Callable[..., Any], *args: Any, **kwargs: Any
     ) -> Any:
         graph, run = args[0].graph, functools.partial(original, *args, **kwargs)
-        return self._observer.live.run_function(graph.name, graph, args[1:], run)
+        return self._observer.live.run_function(graph.name, graph, args[1:], kwargs, run)
 
     def enter_tape(self, original: Callable[..., Any], tape: Any) -> Any:
         if self._observer.journal.replaying:
@@ -189,3 +189,4 @@ class _RunHooks:
         if isinstance(variable.handle, ops.EagerTensor):
             with journal.lock, journal.shielding(journal.calls):
                 self._observer.crossing.on_new_variable(variable)
+                self._observer.live.flags.on_new_variable(variable)

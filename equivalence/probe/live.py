@@ -16,6 +16,7 @@ from tensorflow.python.ops import control_flow_util
 from .crossing import Crossing
 from .devices import FunctionPlacements, short_name
 from .exchanges import Exchanges
+from .flags import EagerFlags
 from .graphs import reach
 from .indexing import IndexWatcher
 from .interception import Request
@@ -60,6 +61,8 @@ class LiveCalls:
         self._journal, self._exchanges, self._crossing = journal, exchanges, crossing
         self._indexing, self._tick = indexing, tick
         self.sequels = Sequels(journal, crossing)
+        self.flags = EagerFlags()
+        self._mode: Any = None
         self._outputs = FunctionOutputs(journal)
         self._placements = FunctionPlacements()
         self._by_place: dict[Any, Call] = {}
@@ -175,13 +178,16 @@ class LiveCalls:
 
     def _is_due(self, tapped: _Tapped) -> bool:
         """A function's run is recorded to its end, so that its outputs can be compared."""
-        # Each trace, and each chain of eager callers, may hold a fault of its own.
-        budget = tapped if tapped.inputs is None else (tapped.call.id, tapped.origin.stack)
+        # Each trace in each mode, and each chain of eager callers, may hold a fault of its own.
+        is_traced = tapped.inputs is None
+        budget = (tapped, self._mode) if is_traced else (tapped.call.id, tapped.origin.stack)
         self._recorded[budget] += 1
         is_begun = self._in_function.locked() and 0 < len(self._during_function) < MAX_ITERATIONS
         return is_begun or self._recorded[budget] <= self._journal.settings.steps
 
-    def run_function(self, name: str, function: Any, arguments: Any, run: Callable[[], Any]) -> Any:
+    def run_function(
+        self, name: str, function: Any, arguments: Any, keywords: Any, run: Callable[[], Any]
+    ) -> Any:
         """Run a function. Its outputs show what the program made of the gradients inside."""
         if not tf.executing_eagerly() or not self._in_function.acquire(blocking=False):
             return run()
@@ -189,6 +195,8 @@ class LiveCalls:
             self.sequels.before_forward_pass(has_tape=function in self._with_tapes)
             self._during_function, unrecorded = [], self._unrecorded
             self._function, self._arguments = function, arguments
+            with self._journal.shielding(self._journal.calls):
+                self._mode = self.flags.mode([*arguments, *keywords.values()])
             returned = run()
             executions = self._during_function
         finally:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Callable
 
-import numpy as np
-
 from . import beginnings
 from .census import Census
 from .checks import Check, Checker, KindOfRun, Watched
 from .coverage import Coverage
 from .exchanges import RunReport, current_test
+from .flags import flag_reads, mode_of_run
 from .graphs import GraphCall, node_of, override_of
 from .jobs import Job
 from .journal import Journal
@@ -18,7 +17,8 @@ from .recording import Call, Step
 from .rosters import FED
 from .shortcut import find_shortcut
 from .structure import Structures
-from .values import is_same, is_text
+from .upkeep import updated_by
+from .values import is_same
 
 if TYPE_CHECKING:
     from .values import Array
@@ -28,16 +28,6 @@ _MAX_KINDS_OF_RUN = 8
 _MAX_MODES = 4
 # A call in a branch is checked in up to this many runs, until one of them takes that branch.
 _MAX_RUNS_UNTIL_TAKEN = 32
-
-
-def _mode(feeds: dict[str, Array]) -> Any:
-    """Flags, numbers that switch a term off or on, and sizes of one, which all can hide a fault."""
-    arrays = {name: np.asarray(value) for name, value in feeds.items()}
-    return frozenset(
-        (name, tuple(size == 1 for size in value.shape) or (value == 0, value == 1))
-        for name, value in arrays.items()
-        if not is_text(value)
-    )
 
 
 class SessionCalls:
@@ -75,7 +65,7 @@ class SessionCalls:
                 watched.latest.update(feeds)
                 kind = self._kind_of_run(watched, roots, frozenset(feeds))
             with journal.shielding(call.call for call in kind.used):
-                checks = self._plan_run(watched, roots, feeds, kind.used)
+                checks = self._plan_run(watched, roots, feeds, kind)
                 if len(checks) == 1:
                     shortcut = find_shortcut(checks[0].job, roots, session, feeds)
             # Counted before the run, so that runs in two threads get two numbers.
@@ -100,6 +90,7 @@ class SessionCalls:
             watched.latest.update(batches)
             for call in kind.used:
                 journal.note(call.call, "used")
+            watched.upkeep.add_run(kind.updated, is_checked=bool(checks))
             for check in pending:
                 self.checker.add_own_state(check, {name: batches[name] for name in check.batches})
                 self.checker.perform(check)
@@ -117,14 +108,17 @@ class SessionCalls:
             ops, used = index.trace(roots, fed)
             handed = index.trace([root for root in roots if root[0] != "^"], fed)[1]
             trains = beginnings.trains(index, ops, bool(used))
-            watched.kinds[signature] = KindOfRun(used, handed, trains)
+            updated = updated_by(index, roots, fed, used)
+            flags = [] if self._journal.replaying else flag_reads(index, used, fed, updated)
+            watched.kinds[signature] = KindOfRun(used, handed, trains, updated, flags)
         return watched.kinds[signature]
 
     def _plan_run(
-        self, watched: Watched, roots: list[str], feeds: dict[str, Array], used: list[GraphCall]
+        self, watched: Watched, roots: list[str], feeds: dict[str, Array], kind: KindOfRun
     ) -> list[Check]:
-        signature, mode = (tuple(roots), frozenset(feeds)), _mode(feeds)
-        journal = self._journal
+        journal, used = self._journal, kind.used
+        signature = tuple(roots), frozenset(feeds)
+        mode = mode_of_run(watched.session, feeds, kind.flags)
         due: list[tuple[dict[GraphCall, int], Step | None]] = []
         if journal.replaying and used:
             partners = self._by_partner(watched)
@@ -228,6 +222,9 @@ class SessionCalls:
                     self._evaluate_unfetched(watched)
                     self._note_dependencies(watched)
                 self._note_structures(watched)
+                if journal.settings.follows_all_updates:
+                    upkeep = watched.upkeep.summary(watched.index(), watched.calls)
+                    journal.note(watched.calls[0].call, "upkeep", upkeep)
                 for call in watched.calls:
                     self._coverage.check(call.call, call.request)
         self._graphs.clear()

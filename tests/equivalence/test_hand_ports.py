@@ -53,6 +53,39 @@ def other_on_larger_batches_only(_):
 +    slope = tape.gradient(y, [x])
     run(slope, {x: [2]})[1].run(slope, {x: [2, 3]})
 
+def other_once_a_variable_flips(x):
+    training = tf.Variable(False, trainable=False)
+    flip, scale = training.assign(True), tf.cast(training, tf.float32)
+-    slope = tf.gradients(tf.sin(x) * (1 + scale), x)
++    tape, y = recorded(lambda x: tf.sin(x) * (1 - scale), x)
++    slope = tape.gradient(y, [x])
+    _, session = run(slope)
+    for fetches in slope, flip, slope:
+        session.run(fetches)
+
+def averaged(x, name):
+    mean = tf.Variable(tf.zeros([3]), trainable=False, name=name)
+    return mean.assign_sub(0.1 * (mean - x)).op
+
+def average_dropped(x):
+    update = averaged(x, "mean")
+    tape, y = recorded(tf.sin, x)
+-    with tf.control_dependencies([update]):
+-        slope = tf.gradients(y, x)
++    slope = tape.gradient(y, [x])
+    run(slope)
+
+def average_removed(x):
+    tape, y = recorded(tf.sin, x)
+-    run([tf.gradients(y, x), averaged(x, "mean")])
++    run([tape.gradient(y, [x])])
+
+def average_renamed_and_run_apart(x):
+    tape, y = recorded(tf.sin, x)
+-    run([tf.gradients(y, x), averaged(x, "mean")])
++    update = averaged(x, "average")
++    run([tape.gradient(y, [x])])[1].run(update)
+
 def one_result_is_still_zero(x):
     w = tf.Variable(0.0, name="idle")
     tape, y = recorded(lambda x: w * w + x * x, x)
@@ -306,6 +339,20 @@ def tiny_step_reversed(x):
 -    u.assign_sub(4e-6 * tf.gradients(x * x + 9 * x, x)[0] / 9)
 +    u.assign_add(4e-6 * slope(lambda x: x * x + 9 * x, x) / 9)
 
+is_late = tf.Variable(False)
+
+@tf.function
+def other_in_a_function_once_a_variable_flips(x):
+    scale = tf.cast(is_late, tf.float32)
+-    return tf.gradients(tf.sin(x), x)[0] * (1 + scale)
++    return slope(tf.sin, x) * (1 - scale)
+
+@tf.function
+def alike_in_a_function_once_a_variable_flips(x):
+    scale = 1 + tf.cast(is_late, tf.float32)
+-    return tf.gradients(tf.sin(x) * scale, x)[0]
++    return slope(lambda x: tf.sin(x) * scale, x)
+
 -@tf.function
 def made_eager_and_used_otherwise(x):
 -    return x - tf.gradients(tf.sin(x), x)[0]
@@ -316,7 +363,8 @@ def main(names):
         os.environ["PYTEST_CURRENT_TEST"] = f"{name} (call)"
         scenario = globals()[name]
         if hasattr(scenario, "python_function") or "eager" in name:
-            for _ in range(3 if name == "tiny_step_reversed" else 5):
+            for step in range(3 if name == "tiny_step_reversed" else 5):
+                is_late.assign("flips" in name and step == 4)
                 scenario(tf.random.normal([2]))
         else:
             with tf.Graph().as_default():
@@ -330,10 +378,16 @@ EXPECTED = {
     "through_one_helper": (Outcome.MATCH, ""),
     "used_otherwise_after_other_steps": (Outcome.MISMATCH, "computed from the result"),
     "lost_path_in_a_function": (Outcome.MISMATCH, "differentiate: Cosh, Mul"),
+    "other_in_a_function_once_a_variable_flips": (Outcome.MISMATCH, "computed from the result"),
+    "alike_in_a_function_once_a_variable_flips": (Outcome.MATCH, ""),
     "made_eager_and_used_otherwise": (Outcome.MISMATCH, "computed from the result"),
     "tape_not_taken": (Outcome.NOT_REACHED, "still calls tf.gradients"),
     "other_in_training_only": (Outcome.MISMATCH, "step 5"),
     "other_on_larger_batches_only": (Outcome.MISMATCH, "step 4"),
+    "other_once_a_variable_flips": (Outcome.MISMATCH, "step 5"),
+    "average_dropped": (Outcome.MISMATCH, "only the original updates the variable mean"),
+    "average_removed": (Outcome.NOT_REACHED, "which the original updates, is gone"),
+    "average_renamed_and_run_apart": (Outcome.MATCH, ""),
     "one_result_is_still_zero": (Outcome.MATCH, "only zeros in the gradient for idle"),
     "step_not_counted": (Outcome.MISMATCH, "the update of the variable step"),
     "minimized_alike": (Outcome.MATCH, ""),
