@@ -44,8 +44,9 @@ def _candidates(call: Call, sites: Sequence[SiteRef]) -> list[SiteRef]:
 
 
 def _site_verdict(site: SiteRef, findings: list[Finding], sites: Sequence[SiteRef]) -> Verdict:
-    if site.path.endswith(".ipynb"):
-        return Verdict(site, Outcome.NOT_REACHED, "a notebook must be exported as a script first")
+    if site.cell:
+        detail = f"only the command `python {site.path}` reaches a call in this notebook"
+        return Verdict(site, Outcome.NOT_REACHED, detail)
     if not findings:
         return Verdict(site, Outcome.NOT_REACHED, "the command never made this call")
     verdict = _merge(site, findings)

@@ -84,7 +84,8 @@ def emit(
         "deterministic": bench.deterministic,
         "keras_seeds_apart": bench.keras_seeds_apart,
         "sites": [
-            asdict(site) for site in sorted(verdict.site for verdict in verification.verdicts)
+            {name: value for name, value in asdict(site).items() if name != "cell"}
+            for site in sorted(verdict.site for verdict in verification.verdicts)
         ],
         "unstable": list(map(asdict, unstable)),
         "proved": [str(site) for site in sorted(verification.proved)],

@@ -41,7 +41,7 @@ def _is_identical(old: Path, new: Path) -> bool:
 
 def _essence(tree: Tree, name: Path) -> str | bytes:
     content = tree.read(name)
-    return ast.dump(_WithoutTapes().visit(ast.parse(content))) if name.suffix == ".py" else content
+    return ast.dump(_WithoutTapes().visit(ast.parse(content))) if tree.is_python(name) else content
 
 
 def _called(node: ast.AST) -> str:

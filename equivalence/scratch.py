@@ -21,6 +21,11 @@ class Tree:
 
     root: Path
     replaced: Mapping[str, bytes] = field(default_factory=dict)
+    exported: str = ""
+    """A notebook that is replaced by a script."""
+
+    def is_python(self, name: Path) -> bool:
+        return name.suffix == ".py" or name.as_posix() == self.exported
 
     def read(self, name: Path) -> bytes:
         return self.replaced.get(name.as_posix()) or (self.root / name).read_bytes()

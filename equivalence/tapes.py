@@ -38,7 +38,7 @@ def _by_function(tree: Tree, name: Path) -> dict[str, list[int]]:
     found: dict[str, list[int]] = defaultdict(list)
     pending: list[tuple[str, ast.AST]]
     try:
-        pending = [("", ast.parse(tree.read(name)))] if name.suffix == ".py" else []
+        pending = [("", ast.parse(tree.read(name)))] if tree.is_python(name) else []
     except (OSError, SyntaxError, ValueError, RecursionError):
         return found
     for scope, node in pending:

@@ -28,9 +28,12 @@ class SiteRef:
     end_line: int
     column: int
     migrated: bool
+    cell: int = 0
+    """Of a notebook, in which the lines count from the cell's start."""
 
     def __str__(self) -> str:
-        return f"{self.path}:{self.line}" + (f":{self.column}" if self.column else "")
+        cell = f":cell {self.cell}" if self.cell else ""
+        return f"{self.path}{cell}:{self.line}" + (f":{self.column}" if self.column else "")
 
 
 @dataclass(frozen=True, order=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -36,19 +36,13 @@ class _Trial:
 
 
 def verify(
-    old: Path,
-    new: Path | Mapping[str, bytes],
-    command: Sequence[str],
-    options: RunOptions,
-    sites: Sequence[SiteRef],
+    old: Tree, new: Tree, command: Sequence[str], options: RunOptions, sites: Sequence[SiteRef]
 ) -> Verification:
-    """`new` is a directory, or file contents by relative path to lay over a copy of `old`."""
     if not command:
         raise HarnessError(
             "there is no command to run: give one after --, as in -- python train.py"
         )
-    old_tree = Tree(_directory(old))
-    new_tree = Tree(_directory(new)) if isinstance(new, Path) else Tree(old_tree.root, new)
+    old_tree, new_tree = (replace(tree, root=_directory(tree.root)) for tree in (old, new))
     if options.emit_tests is not None:
         reference.check_destination(options.emit_tests)
     before = Side("the original", old_tree, options.old_python)
@@ -133,7 +127,12 @@ def _with_unopened_tapes(
     idle = unopened(added_tapes(before.tree, after.tree, bench.links), ending.recording)
     if not idle:
         return verification
-    places = ", ".join(f"{tape.path}:{tape.line}" for tape in idle)
+    places = ", ".join(
+        f"{tape.path}, in {tape.function[1:] or 'a cell'}"
+        if tape.path == after.tree.exported
+        else f"{tape.path}:{tape.line}"
+        for tape in idle
+    )
     note = f"These tapes of the new version never ran, so they were not checked: {places}"
     return _noting(replace(verification, unopened=idle), note)
 

@@ -60,7 +60,7 @@ class Workbench:
         self._awaited = [
             (site.path, site.line)
             for site in sites
-            if site.migrated and roots[0] / site.path not in idle
+            if site.migrated and not site.cell and roots[0] / site.path not in idle
         ]
 
     def record_and_replay(self, first: Side, second: Side) -> tuple[Ending, Ending | None]:

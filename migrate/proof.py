@@ -12,42 +12,62 @@ from equivalence.scratch import Tree
 from equivalence.tapes import added_tapes
 from equivalence.verdicts import SiteRef, Verification
 from equivalence.verify import verify
+from migrate.errors import RetapeError
 from migrate.migration import Migrator
+from migrate.notebook_runs import Export, notebook_of
 from migrate.report.model import Migration, Outcome, SiteResult
 from migrate.source.document import Location
 
 
 def _reference(site: SiteResult, root: Path, migrated: bool) -> SiteRef:
     at = site.location
-    return SiteRef(
-        at.path.relative_to(root).as_posix(), at.line, site.last_line, at.column, migrated
-    )
+    path = at.path.relative_to(root).as_posix()
+    return SiteRef(path, at.line, site.last_line, at.column, migrated, at.cell or 0)
 
 
-def _in_scripts(migration: Migration) -> list[SiteResult]:
-    return [site for site in migration.sites if site.location.cell is None]
+def _notebook(command: Sequence[str], root: Path, options: RunOptions) -> Path | None:
+    notebook = notebook_of(command, root)
+    if notebook and options.emit_tests:
+        raise RetapeError("--emit-tests cannot keep the run of a notebook; give it a script")
+    return notebook
 
 
-def _references(migration: Migration, root: Path) -> list[SiteRef]:
-    """No run can reach a notebook, but a rewrite in one must not pass for proved."""
-    listed = (site for site in migration.sites if site.applied or site.location.cell is None)
-    return [_reference(site, root, site.applied) for site in listed]
+def _in_reach(migration: Migration, root: Path, notebook: Path | None) -> list[SiteResult]:
+    """A run reaches no notebook but the one that it names."""
+    run = notebook and root / notebook
+    return [s for s in migration.sites if s.location.cell is None or s.location.path == run]
 
 
-def _contents(migration: Migration, root: Path) -> dict[str, bytes]:
-    return {change.path.relative_to(root).as_posix(): change.after for change in migration.changes}
+def _migrated(migration: Migration, root: Path) -> Tree:
+    return Tree(root, {c.path.relative_to(root).as_posix(): c.after for c in migration.changes})
+
+
+def _verify(
+    migration: Migration, old: Tree, new: Tree, command: Sequence[str], options: RunOptions
+) -> Verification:
+    notebook = _notebook(command, old.root, options)
+    in_reach = set(_in_reach(migration, old.root, notebook))
+    # A rewrite that is out of reach must not pass for proved.
+    listed = (site for site in migration.sites if site.applied or site in in_reach)
+    sites = [_reference(site, old.root, site.applied) for site in listed]
+    if notebook is None:
+        return verify(old, new, command, options, sites)
+    before, after = Export(old, notebook), Export(new, notebook)
+    command = [command[0], str(old.root / notebook), *command[2:]]
+    sites = list(map(before.in_script, sites))
+    return before.restore(verify(before.tree, after.tree, command, options, sites))
 
 
 def verify_migration(
     migration: Migration, root: Path, command: Sequence[str], options: RunOptions
 ) -> Verification:
-    return verify(root, _contents(migration, root), command, options, _references(migration, root))
+    return _verify(migration, Tree(root), _migrated(migration, root), command, options)
 
 
 def verify_port(
     port: Migration, roots: tuple[Path, Path], command: Sequence[str], options: RunOptions
 ) -> Verification:
-    return verify(*roots, command, options, _references(port, roots[0]))
+    return _verify(port, Tree(roots[0]), Tree(roots[1]), command, options)
 
 
 def migrate_what_is_proved(
@@ -56,7 +76,17 @@ def migrate_what_is_proved(
     """What is returned was run exactly as it is, and that run is the last in the list."""
     runs: list[Verification] = []
     passed: dict[frozenset[Location], Verification] = {}
+    notebook = _notebook(command, root, options)
     trial = replace(options, emit_tests=None)
+
+    def has_idle_tape(site: Location, run: Verification) -> bool:
+        """One caller's run does not prove what was assumed about another."""
+        idle = {(tape.path, tape.function) for tape in run.unopened}
+        if not idle:
+            return False
+        trees = Tree(root), _migrated(migrator.migrate(unsafe=True, only={site}), root)
+        old, alone = (Export(tree, notebook).tree if notebook else tree for tree in trees)
+        return any((tape.path, tape.function) in idle for tape in added_tapes(old, alone, {}))
 
     def narrow(wanted: set[Location]) -> set[Location] | None:
         """The largest subset found that proves itself. None if the new version does not run."""
@@ -65,11 +95,11 @@ def migrate_what_is_proved(
             if not migration.changes:
                 break
             runs.append(result := verify_migration(migration, root, command, trial))
-            applied = [site for site in _in_scripts(migration) if site.applied]
+            applied = [site for site in _in_reach(migration, root, notebook) if site.applied]
             proved = {s.location for s in applied if _reference(s, root, True) in result.proved}
             if result.ok and proved == wanted:
                 doubtful = (site.location for site in applied if site.reasons)
-                proved -= {at for at in doubtful if _has_idle_tape(migrator, at, root, result)}
+                proved -= {at for at in doubtful if has_idle_tape(at, result)}
             if result.ok and proved == wanted:
                 passed[frozenset(wanted)] = result
                 return wanted
@@ -79,7 +109,8 @@ def migrate_what_is_proved(
             wanted = proved
         return set()
 
-    candidates = [site for site in _in_scripts(migrator.migrate(unsafe=True)) if site.applied]
+    widest = migrator.migrate(unsafe=True)
+    candidates = [site for site in _in_reach(widest, root, notebook) if site.applied]
     proved = narrow({site.location for site in candidates})
     if proved is None:
         # One rewrite that crashes hides all the others, so add them a group at a time.
@@ -97,15 +128,6 @@ def migrate_what_is_proved(
         for site in migration.sites
     )
     return replace(migration, sites=sites), runs
-
-
-def _has_idle_tape(migrator: Migrator, site: Location, root: Path, run: Verification) -> bool:
-    """One caller's run does not prove what was assumed about another."""
-    idle = {(tape.path, tape.function) for tape in run.unopened}
-    if not idle:
-        return False
-    alone = Tree(root, _contents(migrator.migrate(unsafe=True, only={site}), root))
-    return any((tape.path, tape.function) in idle for tape in added_tapes(Tree(root), alone, {}))
 
 
 def _groups(sites: list[SiteResult]) -> Iterator[set[Location]]:

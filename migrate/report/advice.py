@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from migrate.report.console import count, paint, printable
-from migrate.report.model import Migration, Outcome, SiteResult
+from migrate.report.model import Migration, Outcome
 
-_ANY_COMMAND = ("--", "python", "SCRIPT")
 _APPLY_PROVED = "to apply what a run proves"
 AFTER_A_FAILING_ORIGINAL = "Next: make the command work on the unchanged code, then run this again."
 
@@ -21,13 +20,16 @@ def after_migrate(migration: Migration, arguments: Namespace, has_failed: bool) 
     is_written = arguments.write or arguments.out
     files = count(len(migration.changes), "file")
     left = [site for site in migration.sites if not site.applied]
+    provable = [site.location for site in left if site.outcome is Outcome.NEEDS_PROOF]
     if migration.changes and not is_written:
         yield f"Nothing was written. --write would change {files}."
         options = ["--unsafe"] * arguments.unsafe
         if arguments.command:
             options = list(_run_options(arguments))
         elif len(paths) == 1 and paths[0].is_dir():
-            yield _suggest("To check it first", "verify", *options, *paths, *_ANY_COMMAND)
+            yield _suggest(
+                "To check it first", "verify", *options, *paths, "--", "python", "SCRIPT"
+            )
         command = ["--", *arguments.command] if arguments.command else []
         yield _suggest("Next", "migrate", "--write", *options, *paths, *command)
         return
@@ -35,18 +37,15 @@ def after_migrate(migration: Migration, arguments: Namespace, has_failed: bool) 
         yield f"Changed {files}" + (f" in {printable(str(paths[0]))}." if arguments.out else ".")
     if arguments.command and not has_failed and any(not site.reasons for site in left):
         yield _suggest("To apply the rewrites that need no run", "migrate", "--write", *paths)
-    elif not has_failed and any(_is_provable(site) for site in left):
+    elif not has_failed and provable:
+        program = "NOTEBOOK.ipynb" if all(at.cell for at in provable) else "SCRIPT"
         purpose = "with a command that reaches more" if arguments.command else _APPLY_PROVED
-        words = "migrate", "--write", *_run_options(arguments), *paths, *_ANY_COMMAND
+        words = "migrate", "--write", *_run_options(arguments), *paths, "--", "python", program
         yield _suggest(f"Next, {purpose}", *words)
     elif left and not arguments.report:
         yield _suggest("Next, to see what is left", "migrate", *paths, "--report", "report.html")
     elif reasons := [*migration.unreadable, *(why for site in left for why in site.reasons)]:
         yield _suggest("Next", "explain", reasons[0].code)
-
-
-def _is_provable(site: SiteResult) -> bool:
-    return site.outcome is Outcome.NEEDS_PROOF and site.location.cell is None
 
 
 def after_verify(arguments: Namespace, all_proved: bool) -> str:

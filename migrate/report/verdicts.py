@@ -13,6 +13,7 @@ from pathlib import Path
 from equivalence import verdicts as harness
 from migrate.report.model import SiteResult
 from migrate.report.records import FAILURES, Place, Run, Verdict
+from migrate.source.document import Location
 
 # The folders of an absolute path. A colon rules out device names such as /job:localhost/.
 _FOLDERS = re.compile(r"""(?<![^\s"'=(\[,])(?:/|[A-Za-z]:\\)(?:[^\s"':/\\]+[/\\])+""")
@@ -52,21 +53,19 @@ class Evidence:
 class Verdicts:
     def __init__(self, evidence: Evidence, root: Path) -> None:
         self.evidence, self.root = evidence, root
-        self._by_site: dict[tuple[Path, int, int], Verdict] = {}
+        self._by_site: dict[Location, Verdict] = {}
         for run in evidence.runs:
             proved = run.proved
             for found in only_news(run).verdicts:
                 site = found.site
                 if site.migrated or run is evidence.runs[-1]:
-                    verdict = self._verdict(found, run, site in proved)
-                    self._by_site[evidence.folder / site.path, site.line, site.column] = verdict
+                    at = Location(
+                        evidence.folder / site.path, site.line, site.column, site.cell or None
+                    )
+                    self._by_site[at] = self._verdict(found, run, site in proved)
 
     def of(self, site: SiteResult, place: Place) -> Verdict | None:
-        at = site.location
-        # The harness knows no cells, so a notebook's other calls may share a line with this one.
-        if at.cell and not site.applied:
-            return None
-        verdict = self._by_site.get((at.path, at.line, at.column))
+        verdict = self._by_site.get(site.location)
         if verdict and verdict.proved and not site.applied:
             detail = "it matched only in a trial that did not pass as a whole"
             verdict = replace(verdict, proved=False, detail=detail)
@@ -117,7 +116,9 @@ class Verdicts:
         doubt = "a gradient that may depend on this call did not match"
         remarks = [found.detail, doubt if found.site in run.doubted else ""]
         return Verdict(
-            Place(name, max(found.site.line, 1), max(found.site.column, 1)),
+            Place(
+                name, max(found.site.line, 1), max(found.site.column, 1), found.site.cell or None
+            ),
             found.outcome.value,
             proved,
             _finite(found.error),

@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 
 from equivalence.options import RunOptions
+from equivalence.scratch import Tree
 from equivalence.verdicts import SiteRef
 from equivalence.verify import verify
 
@@ -116,10 +117,10 @@ class Project:
                     self.sites[site] = getattr(function, "name", "module")
 
     def verify(self, port, command, **options):
-        replaced = {"port.py": textwrap.dedent(port).encode()}
+        trees = Tree(self.root), Tree(self.root, {"port.py": textwrap.dedent(port).encode()})
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("TF_USE_LEGACY_KERAS", "1")
-            return verify(self.root, replaced, command, RunOptions(**options), list(self.sites))
+            return verify(*trees, command, RunOptions(**options), list(self.sites))
 
     def verdicts(self, verification, function):
         found = [v for v in verification.verdicts if self.sites[v.site] == function]

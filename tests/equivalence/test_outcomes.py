@@ -12,6 +12,7 @@ import pytest
 
 from equivalence.options import HarnessError, RunOptions
 from equivalence.reference import assert_matches_recording
+from equivalence.scratch import Tree
 from equivalence.summary import render
 from equivalence.verdicts import Outcome
 from equivalence.verify import verify
@@ -150,7 +151,7 @@ def test_a_script_is_found_after_a_change_of_directory(tmp_path, quick):
         (tmp_path / path).write_text(textwrap.dedent(SMALL))
     port = {"sub/port.py": textwrap.dedent(ported(SMALL)).encode()}
     command = [quick, "-c", "import os, runpy; os.chdir('sub'); runpy.run_path('port.py')"]
-    verification = verify(tmp_path, port, command, RunOptions(), [])
+    verification = verify(Tree(tmp_path), Tree(tmp_path, port), command, RunOptions(), [])
     assert [site.path for site in verification.proved] == ["sub/port.py"], render(verification)
 
 

@@ -16,6 +16,7 @@ from support import retape
 from equivalence.launch import with_interpreter
 from equivalence.options import HarnessError, RunOptions, add_run_options
 from equivalence.reach import out_of_reach
+from equivalence.scratch import Tree
 from equivalence.summary import render
 from equivalence.verdicts import Outcome, SiteRef
 from equivalence.verify import verify
@@ -34,9 +35,11 @@ DRIVER = """
 import signal, sys
 from pathlib import Path
 from equivalence.options import RunOptions
+from equivalence.scratch import Tree
 from equivalence.verify import verify
 signal.signal(signal.SIGINT, signal.default_int_handler)
-verify(Path(sys.argv[1]), {}, [sys.executable, "main.py", sys.argv[2]], RunOptions(), [])
+tree = Tree(Path(sys.argv[1]))
+verify(tree, tree, [sys.executable, "main.py", sys.argv[2]], RunOptions(), [])
 """
 
 
@@ -51,7 +54,8 @@ def tree(tmp_path):
 def run(tree, script, *arguments, new=None, **options):
     (tree / "main.py").write_text(script)
     command = [sys.executable, "main.py", *map(str, arguments)]
-    return verify(tree, new or {}, command, RunOptions(**options), [SITE])
+    new = Tree(new) if isinstance(new, os.PathLike) else Tree(tree, new or {})
+    return verify(Tree(tree), new, command, RunOptions(**options), [SITE])
 
 
 def outcome(verification):
@@ -75,7 +79,7 @@ def test_a_command_without_gradients_proves_nothing(tree):
 
 
 def test_no_sites_is_not_success(tree):
-    assert not verify(tree, {}, [sys.executable, "-c", ""], RunOptions(), []).ok
+    assert not verify(Tree(tree), Tree(tree), [sys.executable, "-c", ""], RunOptions(), []).ok
 
 
 def test_writes_never_reach_the_users_tree(tree):
@@ -167,12 +171,13 @@ def test_runs_that_clash_outside_the_tree_are_repeated_alone(tree, tmp_path):
     assert "(1 not reached)" in text
 
 
-def test_a_rewrite_in_a_notebook_is_never_proved(tree):
+def test_a_rewrite_in_a_notebook_that_is_not_run_is_not_proved(tree):
     cell = "import tensorflow as tf\nx = tf.ones([2])\nslope = tf.gradients(x * x, x)[0]"
     cells = [{"cell_type": "code", "metadata": {}, "outputs": [], "source": cell}]
     (tree / "study.ipynb").write_text(json.dumps({"cells": cells, "metadata": {}, "nbformat": 4}))
     result = retape("verify", tree, "--", sys.executable, "-c", "pass")
     assert b"Proved 0 of 1 migrated calls (1 not reached)" in result.out
+    assert b"study.ipynb:cell 1:3:9" in result.out and b"`python study.ipynb`" in result.out
 
 
 @pytest.mark.parametrize("prefix", ["", "E   "], ids=["script", "pytest"])
@@ -274,7 +279,7 @@ def test_bad_input_gets_a_clear_error(tree, command, options, message):
     if "emit_tests" in options:
         options["emit_tests"] = tree / options["emit_tests"]
     with pytest.raises(HarnessError, match=message):
-        verify(tree, {}, command, RunOptions(**options), [])
+        verify(Tree(tree), Tree(tree), command, RunOptions(**options), [])
 
 
 @pytest.mark.parametrize(
