@@ -132,14 +132,15 @@ class Bench:
                 return Trial("invalid", migration, found["error"])
             if "error" in found:
                 return Trial("raises", migration, f"{mode}: {found['error']}")
-            if not agree(expected["value"], found["value"], program.mentions(*CONTROL_FLOW)):
+            may_skip_branches = mode == "eager" and program.mentions(*CONTROL_FLOW)
+            if not agree(expected["value"], found["value"], may_skip_branches):
                 return Trial("wrong", migration, f"{mode}: {expected['value']} {found['value']}")
         # The last result is a forward value.
         return Trial("equal", migration, has_gradient=any(map(np.any, expected["value"][2][:-1])))
 
 
 def agree(expected, found, none_may_be_zero):
-    """Whether a branch that is not taken gives zeros or None depends on how it is run."""
+    """A branch that is not taken gives zeros in a graph, and None eagerly."""
     if expected[0] != found[0] or len(expected[1]) != len(found[1]):
         return False
     for old, new in zip(_tensors(expected), _tensors(found), strict=True):
