@@ -103,7 +103,7 @@ class Machine:
         self.escaped = NO_TRAITS
         """Traits of scopes whose end is not in sight."""
         self.after_update: int | None = None
-        self.used_in_body: set[Node] | None = None
+        self.used_in_body: list[tuple[int, tuple[Node, ...]]] | None = None
         self.last_outside_call = 0
         self.attempts: list[Attempt] = []
         self.active: set[object] = set()
@@ -144,8 +144,6 @@ class Machine:
         if self.after_update is not None:
             traits |= Trait.UPDATE
             self.note_stale_reads(nodes)
-        if self.used_in_body is not None:
-            self.used_in_body.update(nodes)
         if self.ambient or self.escaped:
             traits |= self.ambient | self.escaped
         if traits and self.run.first_control_flow is None and traits & CONTROL_FLOW:
@@ -153,6 +151,8 @@ class Machine:
         self.spend(len(nodes) // 16)
         source = self.environment.source
         time = self.heap.tick()
+        if self.used_in_body is not None:
+            self.used_in_body.append((time, nodes))
         node = Node(kind, time, self.step, source, self.at, graph, nodes, same, True, traits, label)
         if traits and Trait.NO_BACKPROP in traits:
             self.run.without_backprop.append(node)

@@ -200,7 +200,7 @@ def _op(m: Machine, name: str, last: str, arguments: Arguments) -> Node:
         given += leaks.held_by_objects(given)
         if last in tf_names.NO_GRADIENT and Trait.OVERRIDE not in m.ambient | m.escaped:
             if m.used_in_body is not None:
-                m.used_in_body.update(nodes_in(given))
+                m.used_in_body.append((m.heap.tick(), nodes_in(given)))
             node = m.node(Kind.TENSOR, traits=traits)
             node.graph = next((other.graph for other in nodes_in(given)), node.graph)
             return node

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from migrate.analysis import calls, containers, tf_names
 from migrate.analysis.heap import Value
@@ -68,19 +67,6 @@ def _through(m: Machine, value: Value, inputs: list[Value], traits: Trait, label
     return map_leaves(m, value, new_tensor)
 
 
-@contextmanager
-def tracing(m: Machine) -> Iterator[set[Node]]:
-    """Gather what the ops of a body take."""
-    outer = m.used_in_body
-    used = m.used_in_body = set()
-    try:
-        yield used
-    finally:
-        m.used_in_body = outer
-        if outer is not None:
-            outer |= used
-
-
 def _carry(m: Machine, made: Value, *origins: Value) -> None:
     """Tie each tensor of a structure to what stands at the same place in the others."""
     rows = [box.items for box in (made, *origins) if isinstance(box, Box)]
@@ -97,12 +83,20 @@ def call(m: Machine, name: str, last: str, arguments: Arguments) -> Value | None
         return _map_structure(m, arguments)
     if last not in tf_names.BODY_LOOPS | tf_names.BRANCHES:
         return None
-    with tracing(m) as used:
-        if last in tf_names.BRANCHES:
-            result = _branch(m, last, arguments)
-        else:
-            result = _loop(m, last, arguments, tf_names.traits_of(name) | Trait.LOOP)
-    m.run.bodies.append(Body(used, nodes_in([result])))
+    at, start, outer = m.at, m.heap.tick(), m.used_in_body
+    used = m.used_in_body = []
+    if last in tf_names.BRANCHES:
+        result = _branch(m, last, arguments)
+    else:
+        result = _loop(m, last, arguments, tf_names.traits_of(name) | Trait.LOOP)
+    m.used_in_body = outer
+    if outer is not None:
+        outer += used
+    function = arguments.get(1, "body") if last == "while_loop" else arguments.get(0, "fn")
+    given, outputs = nodes_in(arguments.all()), nodes_in([result])
+    m.run.bodies.append(
+        Body(last, at, m.frame, start, m.heap.tick(), function, given, used, outputs)
+    )
     return result
 
 

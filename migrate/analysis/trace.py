@@ -166,8 +166,16 @@ class Reliance(NamedTuple):
 class Body(NamedTuple):
     """One graph loop or branch."""
 
-    used: set[Node]
-    """What its ops take, whether or not a gradient flows back to it."""
+    name: str
+    at: ast.expr | ast.stmt | None
+    frame: Frame
+    """The frame that makes it."""
+    start: int
+    end: int
+    function: Value | None
+    given: tuple[Node, ...]
+    used: list[tuple[int, tuple[Node, ...]]]
+    """When its ops take what, whether or not a gradient flows back to it."""
     outputs: tuple[Node, ...]
 
 

@@ -168,7 +168,7 @@ class Writer:
     def call(self, use: Use, tape: Tape | None) -> None:
         """Rewrite the call itself, and pass the tape to it."""
         if use.form is Form.PASSED:
-            self.carrier.carry(use.hops, tape.name if tape else None)
+            self.carrier.carry(use.carriers, tape.name if tape else None)
             own = self.carrier.parameter
         else:
             assert tape is not None

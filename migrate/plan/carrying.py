@@ -9,9 +9,10 @@ from migrate.analysis import syntax
 from migrate.analysis.entries import Analysis, Site
 from migrate.analysis.project import Source
 from migrate.analysis.reach import is_public
-from migrate.analysis.trace import Frame, Place
+from migrate.analysis.trace import Entered, Frame, Place
+from migrate.plan import loop_bodies
 from migrate.plan.names import EVERYWHERE, Names
-from migrate.plan.records import AddArgument, AddParameter, Finding, Plan, Refusal
+from migrate.plan.records import AddArgument, AddParameter, Finding, Plan, Refusal, Replace
 
 WISHES = ("tape", "gradient_tape")
 
@@ -21,7 +22,8 @@ class Carrier:
         self.analysis, self.plan, self.names = analysis, plan, names
         self.takers: dict[ast.FunctionDef, Source] = {}
         self.parameter = ""
-        self.passes: dict[ast.Call, tuple[Source, str]] = {}
+        self.passes: dict[ast.expr, tuple[Frame, str]] = {}
+        """The calls that pass the tape, and the names of loop bodies that are wrapped to."""
 
     def declare(self, routes: list[tuple[Site, list[Frame]]]) -> None:
         """Find every function that gains the parameter, and one name that suits them all."""
@@ -78,11 +80,14 @@ class Carrier:
     def carry(self, frames: list[Frame], tape: str | None) -> None:
         """Hand the tape along the frames, innermost first. None if it comes from outside."""
         for frame in frames:
-            if frame.call is None or frame.caller is None:
+            call: ast.expr | None = frame.call
+            if frame.entered is Entered.LOOP_BODY:
+                call = loop_bodies.callback(self.analysis.trace.runs, frame)
+            if call is None or frame.caller is None:
                 continue
             value = tape if frame is frames[-1] and tape else self.parameter
-            if self.passes.setdefault(frame.call, (frame.caller.source, value))[1] != value:
-                place = Place(frame.caller.source, frame.call)
+            if self.passes.setdefault(call, (frame, value))[1] != value:
+                place = Place(frame.caller.source, call)
                 raise Refusal(
                     "RT213", "two different tapes would have to go through one call", place
                 )
@@ -99,7 +104,9 @@ class Carrier:
                 return True
             for node in other.index.reads.get(name, []):
                 is_import = isinstance(node, ast.alias) and not node.asname
-                if not is_import and other.index.parent[node] not in self.passes:
+                if not is_import and self.passes.keys().isdisjoint(
+                    (node, other.index.parent[node])
+                ):
                     return True
         return any(
             f.call and f.call not in self.passes for f in self.analysis.trace.frames[function]
@@ -122,5 +129,10 @@ class Carrier:
         for function, source in self.takers.items():
             optional = bool(function.args.defaults) or self.is_optional(function)
             self.plan.add(source, AddParameter(function, self.parameter, optional))
-        for call, (source, value) in self.passes.items():
-            self.plan.add(source, AddArgument(call, self.parameter, value))
+        for call, (frame, value) in self.passes.items():
+            assert frame.caller is not None
+            if isinstance(call, ast.Call):
+                self.plan.add(frame.caller.source, AddArgument(call, self.parameter, value))
+            else:
+                wrapped = loop_bodies.with_argument(call, frame, self.parameter, value)
+                self.plan.add(frame.caller.source, Replace(call, wrapped))

@@ -30,7 +30,7 @@ def group(
             except Refusal:
                 give_up_keeping([use], not_kept, setbacks)
         elif use.owner:
-            by_call[entry_call(use)].append(use)
+            by_call[_entry(use)].append(use)
     tapes = []
     for own in by_call.values():
         try:
@@ -57,11 +57,13 @@ def give_up_keeping(uses: list[Use], not_kept: set[Site], setbacks: Setbacks) ->
     setbacks.changed = True
 
 
-def entry_call(use: Use) -> ast.Call:
-    """The call that takes the tape where it is opened."""
-    call = use.hops[-1].call if use.form is Form.PASSED else use.site.call
-    assert call is not None
-    return call
+def _entry(use: Use) -> ast.AST:
+    """The call, or the statement with a loop, that takes the tape where it is opened."""
+    if use.form is not Form.PASSED:
+        return use.site.call
+    outermost = use.carriers[-1]
+    assert outermost.called_in is not None
+    return outermost.call or outermost.called_in.statement
 
 
 def _region(uses: list[Use]) -> Region:

@@ -42,7 +42,7 @@ def _find(analysis: Analysis, use: Use) -> tuple[Instance, dict[Frame, list[Step
     call_frame = use.flow.call.frame
     if not use.recorded or hazards.is_built_outside(use.flow) or call_frame is not use.step.frame:
         return None
-    if any(frame.entered not in _PLAIN for frame in use.hops):
+    if any(frame.entered not in (*_PLAIN, Entered.LOOP_BODY) for frame in use.hops):
         return None
     earliest = min(use.recorded, key=lambda step: step.start)
     for candidate in [*reversed(hops(earliest.frame, use.owner)), call_frame]:

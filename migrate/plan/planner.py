@@ -18,6 +18,7 @@ from migrate.plan import (
     enclosures,
     grouping,
     hazards,
+    loop_bodies,
     ref_variables,
     routes,
     side_paths,
@@ -143,6 +144,8 @@ class _Attempt:
                 )
             except Refusal as refusal:
                 self.setbacks.refuse([use.site], refusal)
+            if use in self.control_flow and loop_bodies.hides_a_source(use.flow):
+                self.control_flow[use] |= Trait.QUIET_LOOP
             repeats = branches.on_tf1(self.analysis, use.flow)
             for finding in (*hazards.assumptions(self.analysis, use.flow), *repeats):
                 self.plan.assume(use.site, finding)
@@ -219,7 +222,7 @@ class _Attempt:
     def _write(self, tapes: list[Tape], switched: set[Run]) -> None:
         project = self.analysis.project
         carrier = Carrier(self.analysis, self.plan, self.names)
-        carried = [(use.site, use.hops) for use in self._all_uses() if use.form is Form.PASSED]
+        carried = [(use.site, use.carriers) for use in self._all_uses() if use.form is Form.PASSED]
         carried += [(s, w.carried_by) for t in tapes for w in t.inner_watches for s in t.sites]
         carrier.declare(carried)
         gated = {use.site for use in self._all_uses() if self._must_gate(use, switched)}

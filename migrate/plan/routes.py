@@ -8,14 +8,13 @@ from collections.abc import Container
 from migrate.analysis import syntax
 from migrate.analysis.entries import Analysis, Site
 from migrate.analysis.trace import Entered, Frame, Place
-from migrate.plan import hazards, holders, regions
+from migrate.plan import hazards, holders, loop_bodies, regions
 from migrate.plan.records import Refusal
 from migrate.plan.tapes import Form, Setbacks, Use
 
 _WALLS = {
     Entered.THREAD: "another thread",
     Entered.FUNCTION: "a tf.function",
-    Entered.LOOP_BODY: "the body of a graph loop",
     Entered.BRANCH: "a branch of a graph conditional",
     Entered.IMPORT: "an imported module's top level",
 }
@@ -79,17 +78,20 @@ def _lift(uses: list[Use]) -> None:
             while (
                 use.owner
                 and use.owner.function
-                and (use.owner.function.node in takers or not use.hops)
+                and (use.owner.function.node in takers or not use.carriers)
             ):
                 use.owner = (
                     use.owner.caller if use.owner.caller and use.owner.caller.caller else None
                 )
-            takers.update(frame.function.node for frame in use.hops if frame.function)
+            takers.update(frame.function.node for frame in use.carriers if frame.function)
         if len(takers) == known:
             return
 
 
 def _check(analysis: Analysis, use: Use) -> None:
+    for frame in use.hops:
+        if frame.entered is Entered.LOOP_BODY:
+            loop_bodies.refuse_outer_tape(use.flow, frame)
     if use.form is not Form.KEPT:
         for frame in use.hops:
             if frame.function and syntax.bindings(frame.function.node).yields:
@@ -100,10 +102,16 @@ def _check(analysis: Analysis, use: Use) -> None:
                 raise Refusal("RT213", message, _earliest(use))
         use.frames = {use.owner: use.recorded} if use.owner else {}
     if use.form is Form.PASSED:
-        for frame in use.hops:
-            check_carries(analysis, frame)
+        for frame in use.carriers:
+            is_body = frame.entered is Entered.LOOP_BODY and _is_a_def(frame)
+            if not (is_body and loop_bodies.callback(analysis.trace.runs, frame)):
+                check_carries(analysis, frame)
     for frame, steps in use.frames.items():
         regions.refuse_unrecorded(frame, steps)
+
+
+def _is_a_def(frame: Frame) -> bool:
+    return bool(frame.function and isinstance(frame.function.node, ast.FunctionDef))
 
 
 def check_carries(analysis: Analysis, frame: Frame) -> None:

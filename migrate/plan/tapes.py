@@ -10,6 +10,7 @@ from migrate.analysis.entries import Site
 from migrate.analysis.project import Source
 from migrate.analysis.trace import Frame, Step
 from migrate.analysis.values import Instance
+from migrate.plan import loop_bodies
 from migrate.plan.flow import Flow
 from migrate.plan.records import Refusal
 from migrate.plan.regions import Region
@@ -47,6 +48,11 @@ class Use:
     @property
     def hops(self) -> list[Frame]:
         return hops(self.flow.call.frame, self.owner)
+
+    @property
+    def carriers(self) -> list[Frame]:
+        """The hops that take a passed tape as an argument."""
+        return [frame for frame in self.hops if not loop_bodies.sees_its_caller(frame)]
 
 
 def hops(frame: Frame, owner: Frame | None) -> list[Frame]:

@@ -35,7 +35,8 @@ def given_zeros(run: Run) -> Node | None:
         idle = {node for node in idle if not variables.twins(node, shared)}
         seen: dict[Node, None] = {}
         for output in crossed.values() if idle else ():
-            if not idle.isdisjoint(_behind(bodies[output].used, {}, seen)):
+            used = (node for _, nodes in bodies[output].used for node in nodes)
+            if not idle.isdisjoint(_behind(used, {}, seen)):
                 return output
     return None
 

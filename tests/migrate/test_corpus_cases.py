@@ -14,6 +14,7 @@ REFUSED = {
     "frozen_keras_weights": {"RT212"},
     "gradient_op_fetched_by_name": {"RT211"},
     "imported_graph_def": {"RT111"},
+    "loop_is_given_part_of_the_forward_pass": {"RT213"},
     "loop_with_back_prop_off": {"RT206"},
     "ops_under_init_scope": {"RT202"},
     "outer_call_over_loop_gradient_that_stays": {"RT210", "RT216"},

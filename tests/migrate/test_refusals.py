@@ -74,10 +74,9 @@ CASES = [
     (
         "RT220",
         {
-            "main.py": FUNCTION
-            + "from net import w\ng = tf.gradients(w, tf.trainable_variables())",
+            "main.py": FUNCTION + "from net import w\ng = tf.gradients(w * w, w)",
             "net.py": "import tensorflow.compat.v1 as tf\ntf.disable_v2_behavior()\n"
-            "w = tf.layers.dense(tf.ones([1, 1]), 1)",
+            "w = tf.Variable(1.0, **{})",
         },
     ),
 ]
