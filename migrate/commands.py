@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import os
 import sys
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 def _migrator(paths: list[Path], is_thorough: bool = True) -> Migrator:
     gc.disable()  # syntax trees and traces live until the end, so collecting only costs time
+    atexit.register(gc.freeze)  # and so does the collection at exit
     with progress("Following the calls"):
         return with_room_to_recurse(lambda: Migrator(Project(discover(paths)), is_thorough))
 

@@ -49,7 +49,7 @@ class Migrator:
                 chosen = self._plan([s for s in sites if locate(s) in only], assume=unsafe)
             contents, faults = self._edit(chosen)
             if not faults and only is None:
-                faults = self._second_run(chosen, contents, unsafe)
+                faults = self._second_run(chosen, widest, contents, unsafe)
             if not faults:
                 break
             self._blame(chosen, faults)
@@ -64,9 +64,12 @@ class Migrator:
                 faults[source.path] = f"the rewritten file fails its check ({error})"
         return contents, faults
 
-    def _second_run(self, plan: Plan, contents: dict[Path, bytes], unsafe: bool) -> dict[Path, str]:
+    def _second_run(
+        self, plan: Plan, widest: Plan, contents: dict[Path, bytes], unsafe: bool
+    ) -> dict[Path, str]:
         """The files that running again would change."""
         left = set(self.analysis.sites) - plan.rewritten - self._faults.keys()
+        left -= {s for s, found in widest.assumptions.items() if any(map(_outlasts_edits, found))}
         flows = (
             self.planner.flow(c)
             for s in left
@@ -101,6 +104,11 @@ class Migrator:
                 or list(plan.rewritten)
             ):
                 self._faults[site] = Finding("RT221", cause)
+
+
+def _outlasts_edits(assumption: Finding) -> bool:
+    """No rewrite of another call brings code or callers into sight."""
+    return assumption.code in ("RT101", "RT102", "RT103", "RT106")
 
 
 def _edited(source: Source, edits: list[Edit]) -> bytes:

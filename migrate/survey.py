@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection
 
+from migrate.analysis.effort import Trial
 from migrate.analysis.entries import Analysis, Site, analyse, analyse_within
 from migrate.analysis.project import Project
 from migrate.analysis.reach import find_reach
@@ -41,7 +42,8 @@ def plan_for_default(project: Project) -> Planner:
     if not promising:
         return glance
     reach = find_reach(project, thorough=promising)
-    closer = analyse_within(project, reach, None, _rests_on_unseen_code)
+    is_long_shot = all(widest.assumptions.get(s) for s in widest.rewritten if s.call in promising)
+    closer = analyse_within(project, reach, None, Trial(_rests_on_unseen_code, is_long_shot))
     return Planner(closer) if reach.thorough else glance
 
 

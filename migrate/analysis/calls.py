@@ -244,19 +244,22 @@ def _bind(
     m: Machine, function: Function, arguments: Arguments, into: Environment, entered: Entered
 ) -> None:
     spec = function.node.args
-    ordered = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
+    ordered, named = syntax.parameter_names(function.node)
     bound = dict(zip(ordered, arguments.positional, strict=False))
-    named = {*ordered, *(arg.arg for arg in spec.kwonlyargs)}
-    bound |= {name: value for name, value in arguments.keywords.items() if name in named}
-    for name in (*ordered, *(arg.arg for arg in spec.kwonlyargs)):
-        spread = [arguments.more_keywords, arguments.more if name in ordered else None]
-        maybe = [containers.pick(m, Items((value,), False)) for value in spread if value]
-        passed = bound.get(name) or (m.join(maybe) if maybe else None)
+    if arguments.keywords:
+        bound |= {name: value for name, value in arguments.keywords.items() if name in named}
+    is_spread = arguments.more or arguments.more_keywords
+    for name in named:
+        passed = bound.get(name)
+        if is_spread and not passed:
+            spread = [arguments.more_keywords, arguments.more if name in ordered else None]
+            maybe = [containers.pick(m, Items((value,), False)) for value in spread if value]
+            passed = m.join(maybe) if maybe else None
         if passed and entered is not Entered.FROM_OUTSIDE:
             m.trace.passed[function.node, name].add(_sort(passed))
         if name not in bound:
             default = [function.defaults[name]] if name in function.defaults else []
-            bound[name] = m.join([*default, *([passed] if passed else [])])
+            bound[name] = m.join([*default, passed] if passed else default)
     if spec.vararg:
         extra = arguments.positional[len(ordered) :]
         items = samples([*extra, arguments.more]) if arguments.more else Items(tuple(extra))
@@ -273,6 +276,8 @@ def _bind(
 
 
 def _sort(value: Value) -> str:
+    if type(value) is Node:
+        return "tensor" if value.kind is Kind.TENSOR else "other"
     found = present(value)
     if found and all(isinstance(option, Node) and option.kind is Kind.TENSOR for option in found):
         return "tensor"

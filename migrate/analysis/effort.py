@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 from migrate.analysis import syntax
 from migrate.analysis.project import Project
@@ -12,22 +13,27 @@ from migrate.analysis.reach import Reach
 from migrate.analysis.trace import GradientCall, Run, Trace
 from migrate.source.document import last_line
 
-# The most and the least that a run gets.
-_FOR_PROGRAM = 250_000, 25_000
-_FOR_LIBRARY_CALL = 12_000, 1_500
-_FOR_SURVEY = 1_500, 200
-_FOR_LINE = 8
+# The most and the least that a run gets, and what it gets on top for each of its lines.
+_FOR_PROGRAM = 250_000, 25_000, 8
+_FOR_LIBRARY_CALL = 12_000, 1_500, 8
+_FOR_LONG_SHOT = 3_000, 1_500, 8
+_FOR_SURVEY = 1_000, 100, 3
 
-IsLost = Callable[[GradientCall], bool]
+
+@dataclass(frozen=True)
+class Trial:
+    """An analysis that is of use only as long as one of the calls in `Reach.thorough` is left."""
+
+    is_lost: Callable[[GradientCall], bool]
+    """If so, the call is from then on only surveyed."""
+    is_long_shot: bool
 
 
 class Effort:
     """Keeps track of the calls that further runs can still do something for."""
 
-    def __init__(
-        self, project: Project, reach: Reach, trace: Trace, is_lost: IsLost | None
-    ) -> None:
-        self.project, self.reach, self.trace, self.is_lost = project, reach, trace, is_lost
+    def __init__(self, project: Project, reach: Reach, trace: Trace, trial: Trial | None) -> None:
+        self.project, self.reach, self.trace, self.trial = project, reach, trace, trial
         self.homes = {call: source for source, call in reach.suspects}
         self.leads_to: dict[object, set[ast.expr | ast.stmt]] = defaultdict(set)
         for call in self.homes:
@@ -40,20 +46,23 @@ class Effort:
 
     def budget(self, run: Run) -> int | None:
         """None if the run is of no use."""
-        if self.is_lost and not self.reach.thorough:
+        if self.trial and not self.reach.thorough:
             return None
         wanted, is_library = self._wanted(run), self.project.is_library(run.entry)
         if is_library and wanted and wanted <= self.unreachable and not self._holds_a_call(run):
             return None
-        most, least = _FOR_LIBRARY_CALL if is_library else _FOR_PROGRAM
         # A script may lead to any call, in ways that names do not show.
-        if self._are_surveyed((run.outside_function and wanted) or self.homes):
+        concerned = (run.outside_function and wanted) or self.homes
+        most, least, for_line = _FOR_LIBRARY_CALL if is_library else _FOR_PROGRAM
+        if self.trial and self.trial.is_long_shot and self._are_in_library(concerned):
+            most, least, for_line = _FOR_LONG_SHOT
+        if self._are_surveyed(concerned):
             is_near = (run.outside_function or run.entry) in self.reach.surveyed
             if not (is_near or self._holds_a_call(run)):
                 return None
-            most, least = _FOR_SURVEY
+            most, least, for_line = _FOR_SURVEY
         # Code that was too much for one run usually is for the next.
-        return max(most >> 2 * len(self.trace.skimmed), least) + _FOR_LINE * _length(run)
+        return max(most >> 2 * len(self.trace.skimmed), least) + for_line * _length(run)
 
     def can_prove_nothing(self, run: Run) -> bool:
         wanted = self._wanted(run)
@@ -64,10 +73,10 @@ class Effort:
             self.unprovable |= self._wanted(run)
         if not run.is_finished:
             self.unreachable |= self._wanted(run)
-        if self.reach.thorough and self.is_lost:
+        if self.reach.thorough and self.trial:
             self.reach.thorough -= self.unprovable
             for call in run.calls:
-                if call.place.node in self.reach.thorough and self.is_lost(call):
+                if call.place.node in self.reach.thorough and self.trial.is_lost(call):
                     self.reach.thorough.remove(call.place.node)
 
     def _wanted(self, run: Run) -> set[ast.expr | ast.stmt]:
@@ -77,6 +86,9 @@ class Effort:
         """Whether a call that has not been seen to run is in the function itself."""
         missing = (call for call in self._wanted(run) if call not in self.trace.callees)
         return any(run.outside_function in set(run.entry.index.ancestors(call)) for call in missing)
+
+    def _are_in_library(self, calls: Iterable[ast.expr | ast.stmt]) -> bool:
+        return all(self.project.is_library(self.homes[call]) for call in calls)
 
     def _are_surveyed(self, calls: Iterable[ast.expr | ast.stmt]) -> bool:
         return self.reach.thorough is not None and all(

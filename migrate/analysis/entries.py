@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from migrate.analysis import imports, outside, syntax, tf_names
-from migrate.analysis.effort import Effort, IsLost
+from migrate.analysis.effort import Effort, Trial
 from migrate.analysis.lens import Lens
 from migrate.analysis.machine import GaveUp, Machine
 from migrate.analysis.project import Project, Source, has_main_guard
-from migrate.analysis.reach import Reach, find_reach, is_public, spelling
+from migrate.analysis.reach import Reach, find_reach, is_private, is_public, spelling
 from migrate.analysis.trace import Entered, Environment, Frame, GradientCall, Place, Run, Trace
 from migrate.analysis.values import Module, ancestors
 
@@ -46,13 +46,9 @@ def analyse(
 
 
 def analyse_within(
-    project: Project, reach: Reach, lens: Lens | None, is_lost: IsLost | None = None
+    project: Project, reach: Reach, lens: Lens | None, trial: Trial | None = None
 ) -> Analysis:
-    """Of the calls in `reach.thorough`, one that `is_lost` is from then on only surveyed.
-
-    Once all are lost, the analysis stops and is of no use.
-    """
-    driver = _Driver(project, reach, lens, is_lost)
+    driver = _Driver(project, reach, lens, trial)
     driver.run_everything()
     trace = driver.m.trace
     executions: dict[ast.AST, list[GradientCall]] = defaultdict(list)
@@ -84,12 +80,12 @@ def _may_need_edits_elsewhere(call: GradientCall) -> bool:
 
 class _Driver:
     def __init__(
-        self, project: Project, reach: Reach, lens: Lens | None, is_lost: IsLost | None
+        self, project: Project, reach: Reach, lens: Lens | None, trial: Trial | None
     ) -> None:
         self.project, self.reach = project, reach
         self.m = Machine(project, lens)
         self.m.essential = reach.functions
-        self.effort = Effort(project, reach, self.m.trace, is_lost)
+        self.effort = Effort(project, reach, self.m.trace, trial)
         self.is_settled = False
         """Every caller has had its run, so a call that was not made is in a dead branch."""
         self.scripts_run: set[Source] = set()
@@ -143,7 +139,7 @@ class _Driver:
             or is_public(self.project, source, function)
             or not {function, owner}.isdisjoint(self.reach.named_out_of_sight)
             or (isinstance(owner, ast.ClassDef) and function.name in trace.unresolved_methods)
-            or (trace.looks_up_code and not function.name.startswith("_"))
+            or (trace.looks_up_code and not is_private(source, function))
             or (
                 self.is_settled
                 and any(c not in trace.callees for c in self.reach.calls_to[called_as])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from migrate.analysis import (
@@ -43,8 +43,14 @@ from migrate.analysis.values import (
     text_of,
 )
 
-_BUILTINS = {*dir(builtins), "xrange", "reduce", "unicode", "basestring", "long", "raw_input"}
-_BUILTINS |= {"display", "get_ipython", "__file__", "exit", "quit"}
+_BUILTINS = {
+    name: External(f"builtins.{name}")
+    for name in (
+        *dir(builtins),
+        *("xrange", "reduce", "unicode", "basestring", "long", "raw_input"),
+        *("display", "get_ipython", "__file__", "exit", "quit"),
+    )
+}
 OPERATOR_NAMES: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod"},
     **{ast.Pow: "pow", ast.MatMult: "matmul", ast.FloorDiv: "floordiv", ast.BitOr: "or"},
@@ -63,14 +69,14 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
 def _name(m: Machine, node: ast.Name) -> Value:
     scope = m.environment.scope_of(node.id)
     value = scope.get(node.id)
-    if isinstance(value, Choice) and UNSET in value.options:
+    if type(value) is Choice and UNSET in value.options:
         return m.join(attributes.defined(value))
     if value is not UNSET:
         return value
     if scope is not m.environment.module.scope:
         return DATA
     if node.id in _BUILTINS:
-        return External(f"builtins.{node.id}")
+        return _BUILTINS[node.id]
     m.at = node
     stored = attributes.defined(scope.get(attributes.ANY_NAME))
     return m.join(stored) if stored else imports.unbound(m, m.environment.module, node.id)
@@ -132,13 +138,18 @@ def _dict(m: Machine, node: ast.Dict) -> Value:
     return table
 
 
+@cache
+def _loop_variables(node: _Comprehension) -> frozenset[str]:
+    targets = (n for clause in node.generators for n in ast.walk(clause.target))
+    return frozenset(target.id for target in targets if isinstance(target, ast.Name))
+
+
 def _comprehension(m: Machine, node: _Comprehension) -> Value:
     result = m.box(dict if isinstance(node, ast.DictComp) else list, Items(()))
     outer = m.environment
     first = evaluate(m, node.generators[0].iter)
     known = len(m.run.calls)
-    targets = (n for clause in node.generators for n in ast.walk(clause.target))
-    names = frozenset(target.id for target in targets if isinstance(target, ast.Name))
+    names = _loop_variables(node)
     m.environment = Environment(m.scope(), outer.module, outer, names)
 
     def produce() -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 
 class Value:
@@ -63,12 +63,13 @@ class Scope:
 Read = tuple[Scope, str, Value]
 
 
-class Mark(NamedTuple):
+@dataclass(slots=True)
+class Mark:
     position: int
     time: int
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Outcome:
     """What one way through a piece of code changed, and when that way was being run."""
 
@@ -109,6 +110,8 @@ class Heap:
         return Outcome(changes, mark.time if start is None else start, self.time)
 
     def rewind(self, mark: Mark) -> None:
+        if mark.position >= len(self.journal):
+            return
         oldest = dict(reversed(self.journal[mark.position :]))
         del self.journal[mark.position :]
         for slot, value in oldest.items():
@@ -119,6 +122,10 @@ class Heap:
     ) -> None:
         """Continue from a state that stands for all of the outcomes."""
         self.rewind(mark)
+        if len(outcomes) == 1:
+            for slot, value in outcomes[0].changes.items():
+                self.write(slot, value)
+            return
         for slot in {slot: None for outcome in outcomes for slot in outcome.changes}:
             # An object made in one branch does not exist in the others.
             values = [

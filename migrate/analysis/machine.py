@@ -135,7 +135,7 @@ class Machine:
         self.nodes_made += 1
         self.graph_work += 1
         same = nodes_in(may_be) if may_be else ()
-        nodes = nodes_in([*inputs, *same])
+        nodes = nodes_in([*inputs, *same]) if inputs else same
         graph = self.default_graph.value
         for other in nodes:
             if other.kind in SINGLE:
@@ -148,7 +148,8 @@ class Machine:
             traits |= self.ambient | self.escaped
         if traits and self.run.first_control_flow is None and traits & CONTROL_FLOW:
             self.run.first_control_flow = self.step
-        self.spend(len(nodes) // 16)
+        if len(nodes) >= 16:
+            self.spend(len(nodes) // 16)
         source = self.environment.source
         time = self.heap.tick()
         if self.used_in_body is not None:
@@ -196,7 +197,7 @@ class Machine:
 
     def join(self, values: Iterable[Value]) -> Value:
         """One value that stands for any of these."""
-        given = values if isinstance(values, list) else list(values)
+        given = values if type(values) is list else list(values)
         if len(given) == 1 or (len(given) == 2 and given[0] is given[1]):
             return given[0]
         if len(given) >= 8:
@@ -204,23 +205,23 @@ class Machine:
         distinct = list(dict.fromkeys(given))
         if len(distinct) <= 1:
             return distinct[0] if distinct else DATA
-        contents = [value for value in distinct if isinstance(value, Items)]
-        if contents:
-            return self._join_items(contents)
+        types = set(map(type, distinct))
+        if Items in types:
+            return self._join_items([value for value in distinct if type(value) is Items])
         found = distinct
-        if Choice in map(type, distinct):
+        if Choice in types:
             found = list({option: None for value in distinct for option in options(value)})
         if len(found) >= 4:
             self.spend(len(found) // 4)
         if len(found) > _MOST_OPTIONS:
             found = self._widen(found)
-        nodes = [value for value in found if isinstance(value, Node)]
+        nodes = [value for value in found if type(value) is Node]
         if len(nodes) > 1:
-            found = [self.one_of(nodes), *(v for v in found if not isinstance(v, Node))]
+            found = [self.one_of(nodes), *[v for v in found if type(v) is not Node]]
         if len(found) == 1:
             return found[0]
         every = tuple(found)
-        if not all(map(is_data, every)):
+        if nodes or not all(map(is_data, every)):
             return Choice(every)
         # Storing the same data again must not look like a change.
         return self._choices.get(every) or self._choices.setdefault(every, Choice(every))
@@ -282,7 +283,9 @@ class Machine:
         if slot in self.leaky:
             self.lose([value])
         value = value if certain else self.join([slot.value, value])
-        self.heap.write(slot, slot.value if _hold_same_data(value, slot.value) else value)
+        if type(value) is Items and _hold_same_data(value, slot.value):
+            value = slot.value
+        self.heap.write(slot, value)
 
     def lose(self, values: Iterable[Value]) -> None:
         if nodes := nodes_in(values):
@@ -317,10 +320,9 @@ class Machine:
         return self.join(results)
 
 
-def _hold_same_data(one: Value, other: Value) -> bool:
+def _hold_same_data(one: Items, other: Value) -> bool:
     return (
-        type(one) is Items
-        and type(other) is Items
+        type(other) is Items
         and (one.values, one.keys, one.exact) == (other.values, other.keys, other.exact)
         and all(map(is_data, one.values + one.keys))
     )
@@ -329,8 +331,12 @@ def _hold_same_data(one: Value, other: Value) -> bool:
 def samples(values: Iterable[Value], keys: Iterable[Value] = ()) -> Items:
     """Contents whose order and number are unknown."""
 
-    def distinct(found: Iterable[Value]) -> tuple[Value, ...]:
-        every = (option for value in found for option in options(value) if option is not UNSET)
-        return tuple(dict.fromkeys(every))
+    return Items(_distinct(values), False, _distinct(keys) if keys else ())
 
-    return Items(distinct(values), False, distinct(keys))
+
+def _distinct(values: Iterable[Value]) -> tuple[Value, ...]:
+    found = dict.fromkeys(values)
+    if Choice in map(type, found):
+        found = {option: None for value in found for option in options(value)}
+    found.pop(UNSET, None)
+    return tuple(found)

@@ -69,9 +69,13 @@ def find_reach(
 def is_public(project: Project, source: Source, definition: syntax.Definition) -> bool:
     """Whether code outside the project is meant to call the function."""
     name = definition.name
-    is_private = name.startswith("_") and not name.endswith("__")
-    is_private |= name == "main" and has_main_guard(source)
-    return project.is_library(source) and not is_private and not source.index.function(definition)
+    is_hidden = is_private(source, definition) and not name.endswith("__")
+    return project.is_library(source) and not is_hidden and not source.index.function(definition)
+
+
+def is_private(source: Source, definition: syntax.Definition) -> bool:
+    name = definition.name
+    return name.startswith("_") or (name == "main" and has_main_guard(source))
 
 
 class _Search:

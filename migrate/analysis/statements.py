@@ -302,6 +302,10 @@ def _match(m: Machine, statement: ast.Match) -> None:
     m.either(*(partial(run_case, case) for case in statement.cases), lambda: None)
 
 
+def _expression(m: Machine, statement: ast.Expr) -> None:
+    expressions.evaluate(m, statement.value)
+
+
 def _evaluate_parts(m: Machine, statement: ast.stmt) -> None:
     for part in ast.iter_child_nodes(statement):
         if isinstance(part, ast.expr):
@@ -321,6 +325,7 @@ _RUNNERS: dict[type, Callable[[Machine, Any], None]] = {
     ast.ClassDef: lambda m, node: definitions.run_class(m, node),
     ast.Import: lambda m, node: imports.run_import(m, node),
     ast.ImportFrom: lambda m, node: imports.run_import_from(m, node),
+    ast.Expr: _expression,
     ast.AugAssign: _augmented,
     ast.Delete: _delete,
     ast.Return: _return,

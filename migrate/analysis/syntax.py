@@ -20,6 +20,18 @@ def _child_fields(fields: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(field for field in fields if field not in leaves)
 
 
+def _children(node: ast.AST) -> list[ast.AST]:
+    """Without contexts and operators. It takes a third of the time of ast.iter_child_nodes."""
+    found: list[ast.AST] = []
+    for field in _child_fields(node._fields):
+        value = getattr(node, field)
+        if type(value) is list:
+            found += [child for child in value if isinstance(child, ast.AST)]
+        elif isinstance(value, ast.AST):
+            found.append(value)
+    return found
+
+
 text = cache(ast.unparse)
 """For expressions that are looked at each time they run."""
 
@@ -104,7 +116,7 @@ def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
         node = pending.pop()
         yield node
         if not isinstance(node, _SCOPES):
-            pending.extend(ast.iter_child_nodes(node))
+            pending += _children(node)
 
 
 @cache
@@ -118,6 +130,14 @@ def parameters(function: Callable) -> list[ast.arg]:
     spec = function.args
     starred = [arg for arg in (spec.vararg, spec.kwarg) if arg]
     return [*spec.posonlyargs, *spec.args, *spec.kwonlyargs, *starred]
+
+
+@cache
+def parameter_names(function: Callable) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Those that take a positional argument, and all that are not starred."""
+    spec = function.args
+    ordered = tuple(arg.arg for arg in (*spec.posonlyargs, *spec.args))
+    return ordered, (*ordered, *(arg.arg for arg in spec.kwonlyargs))
 
 
 @cache
@@ -170,6 +190,7 @@ def slices_an_array(node: ast.Subscript) -> bool:
     return isinstance(index, ast.Tuple) and any(isinstance(part, ast.Slice) for part in index.elts)
 
 
+@cache
 def is_abstract(function: Callable) -> bool:
     """Whether the body is only there to be overridden."""
     if isinstance(function, ast.Lambda):

@@ -295,7 +295,7 @@ _HOLDERS = frozenset((Choice, Box, Items))
 
 
 def options(value: Value) -> tuple[Value, ...]:
-    return value.options if isinstance(value, Choice) else (value,)
+    return value.options if type(value) is Choice else (value,)
 
 
 def present(value: Value) -> list[Value]:
@@ -318,21 +318,26 @@ def text_of(value: Value | None) -> str:
 
 def leaves(values: Iterable[Value], time: int | None = None, keys: bool = True) -> Iterator[Value]:
     """Everything inside choices and containers, each once and in order."""
+    given = list(values)
+    if _HOLDERS.isdisjoint(map(type, given)):
+        return iter(dict.fromkeys(given))
+    found: list[Value] = []
     seen: set[Value] = set()
-    pending = list(values)[::-1]
+    pending = given[::-1]
     while pending:
         value = pending.pop()
         if value in seen:
             continue
         seen.add(value)
-        if type(value) not in _HOLDERS:
-            yield value
-        elif isinstance(value, Choice):
+        if type(value) is Choice:
             pending += value.options[::-1]
-        elif isinstance(value, Box):
+        elif type(value) is Box:
             pending.append(value.slot.value if time is None else value.slot.at(time))
-        elif isinstance(value, Items):
+        elif type(value) is Items:
             pending += (value.values + value.keys if keys else value.values)[::-1]
+        else:
+            found.append(value)
+    return iter(found)
 
 
 def nodes_in(values: Iterable[Value], time: int | None = None) -> tuple[Node, ...]:
