@@ -13,6 +13,7 @@ from migrate.analysis.project import Project, Source
 from migrate.analysis.trace import Place
 from migrate.plan.names import first_free_statement
 from migrate.plan.records import (
+    AddArgument,
     AddParameter,
     Block,
     Edit,
@@ -24,7 +25,7 @@ from migrate.plan.records import (
     Replace,
 )
 from migrate.source.document import last_line
-from migrate.symbolic import porting, suppliers
+from migrate.symbolic import porting, recorder, suppliers
 from migrate.symbolic.contents import fixes_phase, may_branch
 from migrate.symbolic.facts import Facts
 from migrate.symbolic.helper import Helper, call_with_override, with_phase_first
@@ -32,6 +33,8 @@ from migrate.symbolic.liveness import Liveness
 from migrate.symbolic.rewriting import Rewrite, Rewriter
 from migrate.symbolic.spelling import Spelling
 from migrate.symbolic.units import Unit
+
+_SEVERAL_WAYS = "it is reached in several ways that would each need another rewrite"
 
 
 class UnitRefusal(Exception):
@@ -45,8 +48,8 @@ class Assembly:
         self.analysis, self.facts, self.others = analysis, facts, others
         self.liveness = Liveness(analysis.project, facts, units)
         self.spellings: dict[Source, Spelling] = {}
-        self.rewrites: dict[ast.expr, Rewrite] = {}
-        self.edits: dict[tuple[Source, Edit], None] = {}
+        self.rewrites: dict[Unit, Rewrite] = {}
+        self.total = Rewrite()
         self.helpers: dict[Source, Helper] = {}
         self.extras: dict[Source, dict[str, list[str]]] = defaultdict(dict)
         """The lines of the smaller helpers, by name."""
@@ -66,25 +69,32 @@ class Assembly:
             self.spellings[source] = Spelling(source, taken)
         return self.spellings[source]
 
-    def _write(self, unit: Unit) -> None:
+    def _rewrite(self, unit: Unit) -> Rewrite:
+        if unit.recording:
+            return recorder.write(self.facts, unit, self._spelling)
         from migrate.symbolic.writing import Writer  # LibCST is slow to import
 
         self.liveness.refuse(unit)
-        rewrite = Writer(Rewriter(self.facts, unit, self._spelling, self.liveness.staying)).run()
-        if self.rewrites.setdefault(unit.call, rewrite) != rewrite:
-            message = "it is reached in several ways that would each need another rewrite"
-            raise Refusal("RT233", message, unit.place)
-        self.edits |= rewrite.edits
+        return Writer(Rewriter(self.facts, unit, self._spelling, self.liveness.staying)).run()
+
+    def _write(self, unit: Unit) -> None:
+        rewrite = self.rewrites[unit] = self._rewrite(unit)
+        twin = next(other for other in self.rewrites if other.call is unit.call)
+        if _at_call(twin, self.rewrites[twin]) != _at_call(unit, rewrite):
+            raise Refusal("RT233", _SEVERAL_WAYS, unit.place)
+        for source, edit in rewrite.edits:
+            self.total.add(source, edit)
         source, anchor = unit.place.source, unit.slice.anchor
         spelling = self._spelling(source)
-        self.first_use[source] = min(self.first_use.get(source, 2**62), anchor.statement.lineno)
+        for used, node in (unit.place, anchor.place):
+            self.first_use[used] = min(self.first_use.get(used, 2**62), node.lineno)
         if unit.override:
             name = spelling.name(None, "override", "call_with_override")
             self.extras[source][name] = call_with_override(name, spelling.tensorflow(anchor))
         if not (unit.feeds and unit.sink):
             return
         for edit in porting.renamed_ends(self.facts, self.liveness, unit):
-            self.edits[source, edit] = None
+            self.total.add(source, edit)
         if unit.supplies:
             return
         if unit.feeds.phase_leads:
@@ -100,7 +110,7 @@ class Assembly:
         helper.keeps_intermediates = self.facts.keeps_intermediates
         helper.has_control_flow |= may_branch(self.facts, unit)
         for edit in porting.spare_placeholders(self.facts, self.liveness, unit, spelling):
-            self.edits[source, edit] = None
+            self.total.add(source, edit)
 
     def _check(self, unit: Unit) -> None:
         if unit.returned and unit.sink:
@@ -117,24 +127,16 @@ class Assembly:
             calls = {supplier.call for supplier in served if supplier}
             if unit.supplier.holder is None:
                 self._check_callers(unit.place.source, receiver.node, calls)
-        for source, edit in self.rewrites[unit.call].edits:
+        for source, edit in self.rewrites[unit].edits:
             require_changeable(self.analysis.project, source)
             if isinstance(edit, AddParameter):
                 self._check_callers(source, edit.function, self._passing(edit.name))
-            if isinstance(edit, Replace):
-                for _, other in self.edits:
-                    if isinstance(other, Replace) and other.node is edit.node and other != edit:
-                        message = (
-                            "it is reached in several ways that would each need another rewrite"
-                        )
-                        raise Refusal("RT233", message, Place(source, edit.node))
-            first, last = _lines(edit)
-            for other in self.others.edits.get(source, []):
-                start, end = _lines(other)
-                if start <= last and first <= end:
-                    raise Refusal(
-                        "RT234", "its lines are part of another call's rewrite", unit.place
-                    )
+            for home, other in self.total.edits:
+                if home is source and other != edit and _clash(edit, other):
+                    node = edit.node if isinstance(edit, Replace) else None
+                    raise Refusal("RT233", _SEVERAL_WAYS, Place(source, node) if node else None)
+            if any(_overlap(edit, other) for other in self.others.edits.get(source, [])):
+                raise Refusal("RT234", "its lines are part of another call's rewrite", unit.place)
 
     def _passing(self, name: str) -> set[ast.Call]:
         handed = (item for rewrite in self.rewrites.values() for item in rewrite.handed.items())
@@ -145,7 +147,9 @@ class Assembly:
     ) -> None:
         """Every call of a function whose use changes has to be one that changes with it."""
         trace = self.analysis.trace
-        passing = {call for call in ours if trace.callees[call] == {function}}
+        hops = (hop for u in self.rewrites if u.recording for hop in u.recording.hops)
+        as_loss = {hop.taker: hop.call for hop in hops if hop.taker in self.facts.losses}
+        passing = {c for c in ours if c in as_loss.values() or trace.callees[c] == {function}}
         owner = source.index.parent[function]
         is_constructor = function.name == "__init__" and isinstance(owner, ast.ClassDef)
         name = getattr(owner, "name", "") if is_constructor else function.name
@@ -159,12 +163,16 @@ class Assembly:
         message = f"`{name}` has to change, and has other callers"
         for user, node in mentions:
             parent = user.index.parent[node]
-            if parent not in passing and function in trace.callees.get(parent, {function}):
+            is_called = getattr(parent, "func", None) is node
+            callees = trace.callees.get(parent, {function}) if is_called else {function}
+            if parent not in passing and function in callees:
                 raise Refusal("RT234", message, Place(user, node))
         if (
             function in self.analysis.open_functions
             or function.decorator_list
-            or any(frame.call not in passing for frame in trace.frames[function])
+            or any(
+                as_loss.get(frame, frame.call) not in passing for frame in trace.frames[function]
+            )
         ):
             raise Refusal("RT234", message, Place(source, function))
 
@@ -179,13 +187,15 @@ class Assembly:
             lines += [""] * bool(functions)
             if lines:
                 plan.add(source, _after_imports(source, self.first_use.get(source, 2**62), lines))
-        for source, edit in self.edits:
+        for source, edit in self.total.edits:
             plan.add(source, edit)
 
     def notes(self, units: list[Unit]) -> Iterator[Finding]:
         both = (u for unit in units for u in (unit, unit.supplier) if u)
-        sources = {source for unit in both for source, _ in self.rewrites[unit.call].edits}
-        gone: set[ast.AST] = {edit.node for _, edit in self.edits if isinstance(edit, Replace)}
+        sources = {source for unit in both for source, _ in self.rewrites[unit].edits}
+        gone: set[ast.AST] = {
+            edit.node for _, edit in self.total.edits if isinstance(edit, Replace)
+        }
         for unit in self.liveness.units:
             gone |= {call.place.node for call in unit.gradients}
             if unit.feeds and unit.feeds.has_phase and unit.sink:
@@ -209,6 +219,29 @@ def require_changeable(project: Project, source: Source) -> None:
 
 def _called(node: ast.AST) -> str:
     return ast.unparse(node.func) if isinstance(node, ast.Call) else ""
+
+
+def _at_call(unit: Unit, rewrite: Rewrite) -> object:
+    """What has to be the same for each execution. A recording may have a block in each caller."""
+    if found := unit.recording:
+        return found.resumed, found.hoists_target, bool(found.hops)
+    return rewrite
+
+
+def _clash(edit: Edit, other: Edit) -> bool:
+    match edit, other:
+        case Replace(), Replace():
+            return edit.node is other.node
+        case AddArgument(), AddArgument():
+            return edit.call is other.call and edit.keyword == other.keyword
+        case Block(), (Block() | Insert() | Remove()):
+            return _overlap(edit, other)
+    return False
+
+
+def _overlap(edit: Edit, other: Edit) -> bool:
+    (first, last), (start, end) = _lines(edit), _lines(other)
+    return start <= last and first <= end
 
 
 def _lines(edit: Edit) -> tuple[int, int]:

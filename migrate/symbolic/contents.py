@@ -102,7 +102,8 @@ def may_follow_frozen_embedding(facts: Facts, unit: Unit) -> bool:
 def needs_resource_variables(project: Project, facts: Facts, unit: Unit) -> bool:
     """Keras 2.2 makes ref variables. A tape can neither watch one nor start from one."""
     run = unit.gradients[0].run
-    if (setting := last_setting(run, Switch.RESOURCE_VARIABLES)) and setting[0]:
+    setting = last_setting(run, Switch.RESOURCE_VARIABLES)
+    if unit.recording or (setting and setting[0]):
         return False
     sources = [node for call in unit.gradients for node in call.sources]
     if package_of(facts, unit) != "keras":

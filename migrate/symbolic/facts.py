@@ -53,6 +53,7 @@ class Read(NamedTuple):
     frame: Frame
     key: Key | None
     value: Value
+    step: Step | None
 
     @property
     def place(self) -> Place:
@@ -117,6 +118,8 @@ class Model:
     maker: str
     inputs: Value | None = None
     """None if they are not in sight."""
+    outputs: tuple[Value, ...] = ()
+    """Empty if they are not in sight."""
     has_one_output: bool = False
     own_inputs: dict[object, Node] = field(default_factory=dict)
     """Stand-ins for the inputs that are not in sight, by position or by attribute."""
@@ -152,6 +155,11 @@ def during(events: Sequence[_Timed], start: int, end: int) -> Sequence[_Timed]:
 def items_at(value: Value, time: int) -> Items | None:
     items = value.slot.at(time) if isinstance(value, Box) else None
     return items if isinstance(items, Items) else None
+
+
+def exact_items(value: Value, time: int) -> tuple[Value, ...] | None:
+    items = items_at(value, time)
+    return items.values if items and items.exact and not items.keys else None
 
 
 def candidates_in(value: Value, time: int | None = None) -> list[Node]:
@@ -209,6 +217,8 @@ class Facts:
         """The program turns output_all_intermediates on."""
         self.overrides: dict[Step, Value] = {}
         """What each statement gave to gradient_override_map."""
+        self.losses: dict[Frame, Value] = {}
+        """The calls that `compile()` makes, each with the loss as it was given."""
         self.updaters: list[Node] = []
         """What was handed to an optimiser, or to K.function as an update."""
         self._holders: dict[tuple[Node, int], list[tuple[Node, int]]] = {}

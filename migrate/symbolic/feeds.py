@@ -11,7 +11,7 @@ from migrate.analysis.trace import Place, Step
 from migrate.analysis.values import Kind, Node, candidates
 from migrate.plan.records import Refusal
 from migrate.symbolic import dominance
-from migrate.symbolic.facts import MAY_BE_INNER, Facts, Read, Sort, during, items_at
+from migrate.symbolic.facts import MAY_BE_INNER, Facts, Read, Sort, during, exact_items
 from migrate.symbolic.slicing import latest
 from migrate.symbolic.spelling import plural_end
 
@@ -91,7 +91,7 @@ class Feeds:
             yield from self._feeds(read, read.value, self.spell(read), is_list)
 
     def _feeds(self, read: Read, value: Value, text: str, is_list: bool) -> Iterator[Feed]:
-        items = _exact_items(value, read.time)
+        items = exact_items(value, read.time)
         if items and isinstance(items[0], Node) and self._varies(read, value):
             yield Feed(text, items[0], self.facts.sort(value, read.time), True, items)
         elif items is not None:
@@ -107,7 +107,7 @@ class Feeds:
 
     def _varies(self, read: Read, value: Value) -> bool:
         """Whether this is a list of inputs that has another length at another time."""
-        lists = (_exact_items(other.value, other.time) for other in self.facts.reads_of[read.node])
+        lists = (exact_items(other.value, other.time) for other in self.facts.reads_of[read.node])
         is_inputs = value is read.value and self.facts.sort(value, read.time) is Sort.INPUT
         return is_inputs and len({len(items or ()) for items in lists}) > 1
 
@@ -156,7 +156,7 @@ class Feeds:
         return next(alike, None) if feeds[1:] and is_fixed else None
 
     def _resolve(self, value: Value, time: int, is_source: bool) -> str | None:
-        items = _exact_items(value, time)
+        items = exact_items(value, time)
         for feed in (feed for feed in self.items if feed.members):
             if items == feed.members:
                 return feed.name
@@ -202,11 +202,6 @@ class Feeds:
             is_indexed = any(isinstance(other, tuple) for other in model.own_inputs)
             return None if is_indexed else f"{whole.name}[0]"
         return None
-
-
-def _exact_items(value: Value, time: int) -> tuple[Value, ...] | None:
-    items = items_at(value, time)
-    return items.values if items and items.exact and not items.keys else None
 
 
 def listed(pairs: list[tuple[str, bool]]) -> str:

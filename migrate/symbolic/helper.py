@@ -28,7 +28,8 @@ class Helper:
         tf, phase = self.tensorflow, self.takes_phase and not self.splits_phases
         build = ["outputs = compute(*feeds)"]
         if self.has_control_flow:
-            build = with_control_flow_v2(tf, "had_v2", build, self.keeps_intermediates)
+            before, after = control_flow_v2(tf, "had_v2", self.keeps_intermediates)
+            build = [*before, *build, *after]
         graph = [
             f"feeds = [{tf}.compat.v1.placeholder(spec.dtype, spec.shape) for spec in specs]",
             *build,
@@ -105,21 +106,22 @@ def call_with_override(name: str, tf: str) -> list[str]:
     ]
 
 
-def with_control_flow_v2(
-    tensorflow: str, flag: str, lines: list[str], keeps_intermediates: bool
-) -> list[str]:
-    """Switch for these lines only: the rest of the program keeps the control flow that it has."""
+def control_flow_v2(
+    tensorflow: str, flag: str, keeps_intermediates: bool
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The lines before and after a block: the rest of the program keeps its control flow."""
     v1 = f"{tensorflow}.compat.v1"
-    return [
+    before = (
         "# A tape cannot follow TF1's branches and loops, which some layers make.",
         f"{flag} = {v1}.control_flow_v2_enabled()",
         f"{v1}.enable_control_flow_v2()",
         f"{v1}.experimental.output_all_intermediates(False)",
-        *lines,
+    )
+    return before, (
         f"{v1}.experimental.output_all_intermediates({keeps_intermediates or None})",
         f"if not {flag}:",
         f"\t{v1}.disable_control_flow_v2()",
-    ]
+    )
 
 
 def indented(lines: list[str]) -> list[str]:

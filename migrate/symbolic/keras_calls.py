@@ -18,6 +18,7 @@ from migrate.analysis.values import (
     Class,
     Const,
     External,
+    Function,
     Instance,
     Items,
     Kind,
@@ -25,6 +26,7 @@ from migrate.analysis.values import (
     Node,
     Session,
     Trait,
+    Wrapped,
     candidates,
     leaves,
     nodes_in,
@@ -45,6 +47,8 @@ from migrate.symbolic.facts import (
     Sink,
     Sort,
     candidates_in,
+    during,
+    exact_items,
     items_at,
 )
 from migrate.symbolic.op_layers import absorb
@@ -154,6 +158,8 @@ class KerasCalls:
         if name == "eval":
             giver = self._keras_sessions.get(arguments.get(1, "session") or NONE, "")
             self._sink(m, arguments.get(0, "feed_dict"), receiver, giver, is_session=True)
+        if name == "compile" and receiver in self.facts.models:
+            self._compile(m, self.facts.models[receiver], arguments.get(1, "loss") or NONE)
         if name == "get_layer":
             layer = self.facts.new_part(m, [receiver])
             layer.label = text_of(arguments.get(0, "name"))
@@ -183,6 +189,17 @@ class KerasCalls:
 
     def _given(self, m: Machine, arguments: Arguments) -> Sort:
         return self.facts.sort(m.sequence(list, arguments.all()))
+
+    def _compile(self, m: Machine, model: Model, given: Value) -> None:
+        """In a graph, each loss is called on the very tensor that is the model's output."""
+        losses = exact_items(given, m.heap.tick()) or (given,) * len(model.outputs)
+        for loss, output in zip(losses, model.outputs, strict=False):
+            if isinstance(loss, Function) or (isinstance(loss, Wrapped) and loss.how == "partial"):
+                start, labels = m.heap.time, self.facts.new(m, Sort.HIDDEN)
+                calls.call(m, loss, Arguments([labels, output]), Entered.INDIRECTLY)
+                for read in during(self.facts.reads, start, m.heap.time + 1):
+                    if read.frame.caller is m.frame:
+                        self.facts.losses[read.frame] = loss
 
     def _resize(self, m: Machine, model: Node, added: list[Value]) -> None:
         for holder, _ in self.facts.holders(model):
@@ -300,6 +317,7 @@ class KerasCalls:
             is_list = any(n.kind is not Kind.TENSOR for n in nodes_in([outputs]))
             is_open = isinstance(outputs, Box) and not outputs.items.exact
             model.has_one_output = len(nodes_in([outputs])) == 1 and not (is_list or is_open)
+            model.outputs = exact_items(outputs, m.heap.tick()) or (outputs,) * model.has_one_output
             absorb(self.facts, outputs)
         elif name.endswith("Sequential") or ".applications." in name:
             model.has_one_output = True

@@ -146,7 +146,7 @@ class Observer(Lens):
         return (found[0].scope, node.attr) if found else None
 
     def _read(self, m: Machine, start: int, node: ast.expr, key: Key | None, value: Value) -> None:
-        self._latest[node] = read = Read(m.heap.tick(), start, node, m.frame, key, value)
+        self._latest[node] = read = Read(m.heap.tick(), start, node, m.frame, key, value, m.step)
         self.facts.reads.append(read)
         self.facts.reads_of[node].append(read)
         if key:

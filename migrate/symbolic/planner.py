@@ -1,151 +1,96 @@
 """Plan the sites whose tensors are symbolic, and add the result to the plan for the others.
 
-A site is first tried as part of a function. If that fails, it is tried as a tape in the graph.
+Each site takes the first of its ways that works together with all the other sites.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
-from migrate.analysis.entries import Analysis, Site, analyse_within
-from migrate.analysis.reach import Reach
-from migrate.analysis.trace import GradientCall, Run, Switch
+from migrate.analysis.entries import Analysis, Site
+from migrate.analysis.reach import Reach, find_reach
+from migrate.analysis.trace import GradientCall, Place, Run, Switch
 from migrate.plan import switches
 from migrate.plan.flow import follow
 from migrate.plan.hazards import skimmed_runs
 from migrate.plan.names import Names
 from migrate.plan.records import Finding, Plan, Refusal
-from migrate.symbolic import contents, hazards, suppliers
+from migrate.symbolic import contents, libraries
 from migrate.symbolic.assembly import Assembly, UnitRefusal, require_changeable
-from migrate.symbolic.facts import Sink, Sort
-from migrate.symbolic.libraries import is_public_run, public_entries, reach_of
-from migrate.symbolic.observer import Observer
-from migrate.symbolic.units import Unit, function_unit, graph_unit
+from migrate.symbolic.executions import NOT_EVALUATED, Executions, Way
+from migrate.symbolic.units import Unit
 
 _SWITCH = Switch.RESOURCE_VARIABLES
-_IN_LAYER = Finding("RT230", "the gradient is part of a Keras loss or layer")
 
 
 class SymbolicPlanner:
     def __init__(self, analysis: Analysis, sites: Collection[Site]) -> None:
         self.project, self.hopeless = analysis.project, dict[Site, Finding]()
-        self.calls: dict[Site, list[GradientCall]]
-        reach = reach_of(self.project, sites)
-        # In a library, a call from outside often decides the outcome, whoever else calls.
-        if entries := public_entries(self.project, reach):
-            self._analyse(sites, entries)
-            self.hopeless = {site: why for site in sites if (why := self._obstacle(site))}
-            sites = [site for site in sites if site not in self.hopeless]
-            if all(map(self._takes_any_model, sites)):
-                self.calls = {site: self.calls[site] for site in sites}
-                return
-            reach = reach_of(self.project, sites) if self.hopeless else reach
-        self._analyse(sites, reach)
-
-    def _analyse(self, sites: Collection[Site], reach: Reach) -> None:
-        observer = Observer()
-        self.facts = observer.facts
-        self.analysis = analyse_within(self.project, reach, observer)
-        executions = defaultdict(list)
-        for call in self.analysis.trace.calls:
-            executions[call.place.node].append(call)
-        self.calls = {site: executions[site.call] for site in sites}
-        self.sinks: dict[GradientCall, list[Sink]] = defaultdict(list)
-        for sink in self.facts.sinks:
-            for node in self.facts.behind(sink.fetched, Sort.DERIVED):
-                if node.gradient:
-                    self.sinks[node.gradient].append(sink)
-        self.updating = {node.gradient for node in self.facts.behind(self.facts.updaters)}
-        self.in_models = {node.gradient for node in self.facts.behind(self.facts.models)}
-        self._units: dict[Sink | GradientCall, Unit | Refusal] = {}
         self._switching: dict[GradientCall, list[Finding]] = {}
+        self.sites = list(sites)
+        self.seen = self._analyse()
+        for site in self.sites:
+            if not self.seen.calls[site]:
+                self.hopeless[site] = Finding("RT217", "no way to reach this call was found")
+
+    def _reach(self) -> Reach:
+        return find_reach(self.project, [Place(site.source, site.call) for site in self.sites])
+
+    def _analyse(self) -> Executions:
+        reach = self._reach()
+        if entries := libraries.public_entries(self.project, reach):
+            public = Executions(self.project, self.sites, entries)
+            self.hopeless = {s: why for s in self.sites if (why := libraries.obstacle(public, s))}
+            self.sites = [site for site in self.sites if site not in self.hopeless]
+            if all(libraries.takes_any_model(public, site) for site in self.sites):
+                return public
+            reach = self._reach() if self.hopeless else reach
+        return Executions(self.project, self.sites, reach)
 
     def extend(self, plan: Plan, wanted: Collection[Site], assume: bool) -> Plan:
         """Without `assume`, a site that rests on an assumption is left out."""
-        plan.refusals = {s: found for s, found in plan.refusals.items() if s not in self.calls}
+        seen = self.seen
+        plan.refusals = {s: found for s, found in plan.refusals.items() if s not in self.sites}
         plan.refusals |= self.hopeless
-        active = [site for site in self.calls if site in wanted]
-        in_graph: dict[Site, Finding] = {}  # each with the reason why no function can serve
+        active = [site for site in self.sites if site in wanted and site not in self.hopeless]
+        ways = {site: seen.ways(site, seen.calls[site]) for site in active}
+        failed: dict[Site, list[Finding]] = {site: [] for site in active}
         while True:
-            units, failures = self._gather(active, in_graph)
-            assumed = {site: [*self._assumptions(site, units[site], in_graph)] for site in units}
+            current = {site: ways[site][len(failed[site])] for site in active}
+            units, failures = self._gather(current)
             try:
-                assembly = Assembly(
-                    self.analysis, self.facts, [] if failures else _distinct(units), plan
-                )
+                chosen = [] if failures else _distinct(units)
+                assembly = Assembly(seen.analysis, seen.facts, chosen, plan)
             except UnitRefusal as error:
-                failed = error.unit.supplies or error.unit
-                failures = {site: error.finding for site in units if failed in units[site]}
+                unit = error.unit.supplies or error.unit
+                failures = {site: error.finding for site in units if unit in units[site]}
             for site, finding in failures.items():
-                if site not in in_graph:
-                    in_graph[site] = finding
-                else:
-                    plan.refusals[site] = finding if self._keeps_session(site) else in_graph[site]
+                failed[site].append(finding)
+                if len(failed[site]) == len(ways[site]):
+                    plan.refusals[site] = seen.obstacle(site, seen.calls[site], failed[site])
                     active.remove(site)
-            doubted = {site: found for site, found in assumed.items() if found and not failures}
-            plan.assumptions |= {site: _one_of_each(found) for site, found in doubted.items()}
-            if not failures and (assume or not doubted):
+            if failures:
+                continue
+            assumed = {s: [*self._assumptions(s, units[s], current[s], failed[s])] for s in units}
+            doubted = {site: _one_of_each(found) for site, found in assumed.items() if found}
+            plan.assumptions |= doubted
+            if assume or not doubted:
                 break
             active = [site for site in active if site not in doubted]
-        self._add_switches(plan, _distinct(units))
+        self._add_switches(plan, chosen)
         assembly.add_to(plan)
         plan.rewritten |= frozenset(active)
         for site in active:
             plan.notes[site] = _one_of_each([*assembly.notes(units[site])])
         return plan
 
-    def _from_outside(self, site: Site) -> tuple[list[GradientCall], list[Sink]]:
-        calls = [call for call in self.calls[site] if is_public_run(self.project, call.run)]
-        return calls, [sink for call in calls for sink in self.sinks[call]]
-
-    def _obstacle(self, site: Site) -> Finding | None:
-        """What rules out both a function and a tape in the graph, in a call from outside."""
-        calls, sinks = self._from_outside(site)
-        if self._is_in_layer(calls):
-            return _IN_LAYER
-        if self._is_only_given_tensors(site):
-            return Finding("RT204", "the tensors come from callers, and the file evaluates nothing")
-        as_function, in_graph = (
-            next((u.finding for u in map(self._tried, keys) if isinstance(u, Refusal)), None)
-            for keys in (sinks, calls)
-        )
-        if not (as_function and in_graph):
-            return None
-        return in_graph if self._keeps_session(site) else as_function
-
-    def _is_only_given_tensors(self, site: Site) -> bool:
-        """Whether, as far as its own file shows, the call has no source of its own and no use."""
-        calls = self.calls[site]
-        sources = (node for call in calls for node in call.sources)
-        is_given = any(Sort.FOREIGN in self.facts.sort(node) for node in sources)
-        is_used = any(self.sinks[call] or call in self.updating for call in calls)
-        return is_given and not is_used and self.project.is_library(site.source)
-
-    def _takes_any_model(self, site: Site) -> bool:
-        """Whether the site needs proof anyway, and other callers only show more such models."""
-        calls, sinks = self._from_outside(site)
-        units = [*map(self._tried, calls), *map(self._tried, sinks)]
-        found = [unit for unit in units if isinstance(unit, Unit)]
-        return bool(found) and all(
-            any(contents.is_unseen_model(self.facts, node) for node in unit.behind)
-            for unit in found
-        )
-
-    def _is_in_layer(self, calls: list[GradientCall]) -> bool:
-        return any(
-            c in self.in_models or hazards.is_in_layer_or_loss(self.facts, c, bool(self.sinks[c]))
-            for c in calls
-        )
-
-    def _gather(
-        self, active: list[Site], in_graph: Collection[Site]
-    ) -> tuple[dict[Site, list[Unit]], dict[Site, Finding]]:
+    def _gather(self, ways: dict[Site, Way]) -> tuple[dict[Site, list[Unit]], dict[Site, Finding]]:
         units, failures = {}, {}
-        in_functions = {site.call for site in active if site not in in_graph}
-        for site in active:
+        in_functions = {site.call for site, way in ways.items() if way is Way.FUNCTION}
+        for site, way in ways.items():
             try:
-                found = self._units_of(site, site in in_graph)
+                found = self.seen.units(self.seen.calls[site], way)
                 for call in (call for unit in found if unit.feeds for call in unit.gradients):
                     if call.place.node not in in_functions:
                         message = "it is evaluated along with a gradient that stays in the graph"
@@ -157,81 +102,35 @@ class SymbolicPlanner:
                 failures[site] = refusal.finding
         return units, failures
 
-    def _keeps_session(self, site: Site) -> bool:
-        """Whether the program needs a graph for this gradient, however it is taken."""
-        calls = self.calls[site]
-        return any(c in self.updating or any(s.is_session for s in self.sinks[c]) for c in calls)
-
-    def _units_of(self, site: Site, in_graph: bool) -> list[Unit]:
-        calls = self.calls[site]
-        if not calls:
-            raise Refusal("RT217", "no way to reach this call was found")
-        if self._is_in_layer(calls):
-            raise Refusal(_IN_LAYER.code, _IN_LAYER.message)
-        sinks = [sink for call in calls for sink in self.sinks[call]]
-        if not sinks and not self._keeps_session(site):
-            raise Refusal("RT204", "no K.function or session.run in sight evaluates this gradient")
-        if in_graph:
-            return [self._unit(call) for call in calls]
-        if any(call in self.updating for call in calls) or not all(sink.function for sink in sinks):
-            raise Refusal("RT233", "the gradient is evaluated in a Session")
-        # Every execution of an evaluating call gets the same new text.
-        texts = {sink.call for sink in sinks}
-        units = [self._unit(sink) for sink in self.facts.sinks if sink.call in texts]
-        covered = {call for unit in units for call in unit.gradients}
-        for step in (call.frame.called_in for call in calls if call not in covered):
-            message = "the gradient is also built where nothing evaluates it"
-            raise Refusal("RT234", message, step.place if step else None)
-        return units
-
-    def _tried(self, key: Sink | GradientCall) -> Unit | Refusal:
-        if key not in self._units:
-            try:
-                self._units[key] = self._checked_unit(key)
-            except Refusal as refusal:
-                self._units[key] = refusal
-        return self._units[key]
-
-    def _unit(self, key: Sink | GradientCall) -> Unit:
-        found = self._tried(key)
-        if isinstance(found, Refusal):
-            raise found
-        return found
-
-    def _checked_unit(self, key: Sink | GradientCall) -> Unit:
-        facts = self.facts
-        unit = function_unit(facts, key) if isinstance(key, Sink) else graph_unit(facts, key)
-        unit.supplier = suppliers.find(facts, unit)
-        if not unit.gradients:
-            raise Refusal("RT233", "this also evaluates tensors without the gradient", unit.place)
-        hazards.check(facts, unit)
-        if unit.supplier:
-            hazards.check(facts, unit.supplier)
-            unit.assumptions += unit.supplier.assumptions
-        unit.assumptions += contents.old_versions(self.project, facts, unit)
-        return unit
-
     def _assumptions(
-        self, site: Site, units: list[Unit], in_graph: dict[Site, Finding]
+        self, site: Site, units: list[Unit], way: Way, failed: list[Finding]
     ) -> Iterator[Finding]:
+        seen, calls = self.seen, self.seen.calls[site]
+        setting = seen.setting(calls)
         yield from (finding for unit in units for finding in unit.assumptions)
-        own = Site(site.source, site.call, site.function, tuple(self.calls[site]))
-        yield from (finding for _, finding in skimmed_runs(self.analysis, own))
-        if site in in_graph and not self._keeps_session(site):
-            why = in_graph[site]
+        own = replace(site, executions=tuple(calls))
+        yield from (finding for _, finding in skimmed_runs(seen.analysis, own))
+        if way is not Way.FUNCTION and (setting or not seen.keeps_session(site)):
+            why = setting or failed[0]
             message = f"assumes that eager execution stays off, as {why.message}"
             yield Finding("RT131", message, why.place)
+        if way is Way.SECOND_CALL and setting is NOT_EVALUATED:
+            message = "assumes that whoever evaluates it feeds no inner tensor, and has dropout off"
+            yield Finding("RT132", message)
         runs = self._needing_resources(units)
-        for call in (call for call in self.calls[site] if call.run in runs):
+        for call in (call for call in calls if call.run in runs):
             if call not in self._switching:
                 self._switching[call] = [
-                    *switches.assumptions(self.analysis, follow(call), _SWITCH)
+                    *switches.assumptions(seen.analysis, follow(call), _SWITCH)
                 ]
             yield from self._switching[call]
 
     def _needing_resources(self, units: list[Unit]) -> dict[Run, None]:
-        needy = (u for u in units if contents.needs_resource_variables(self.project, self.facts, u))
-        return {unit.gradients[0].run: None for unit in needy}
+        return {
+            unit.gradients[0].run: None
+            for unit in units
+            if contents.needs_resource_variables(self.project, self.seen.facts, unit)
+        }
 
     def _add_switches(self, plan: Plan, units: list[Unit]) -> None:
         done = {added.place.source for added in plan.switches if added.switch is _SWITCH}

@@ -21,12 +21,13 @@ from migrate.symbolic.units import Unit, target_and_source
 
 @dataclass
 class Rewrite:
-    edits: dict[tuple[Source, Edit], None] = field(default_factory=dict)
+    edits: list[tuple[Source, Edit]] = field(default_factory=list)
     handed: dict[ast.Call, set[str]] = field(default_factory=dict)
     """The new arguments of each call of the project's own functions."""
 
     def add(self, source: Source, edit: Edit) -> None:
-        self.edits[source, edit] = None
+        if (source, edit) not in self.edits:
+            self.edits.append((source, edit))
 
 
 def _lookup_names(node: ast.expr) -> list[str]:
@@ -196,12 +197,8 @@ class Rewriter:
         spelling, step = self.spelling_of(call.place.source), call.step
         target = self.target if target_and_source(call)[0] is self.taping.hoisted else None
         node, code = taping.translate(
-            self.facts, call, tape, lambda: spelling.tensorflow(step), target
+            self.facts, self.unit, call, tape, lambda: spelling.tensorflow(step), target
         )
-        if node is not call.place.node and taping.shape_is_read(self.facts, self.unit, call):
-            # On TF 1.15 a tape knows less of the shape than tf.gradients did.
-            source = target_and_source(call)[1]
-            code = (f"{spelling.tensorflow(step)}.ensure_shape(", *code, ", ", source, ".shape)")
         self._replace(Place(call.place.source, node), code)
 
     def _hand_over(self, frame: Frame, place: Place, value: str, wish: str) -> str:

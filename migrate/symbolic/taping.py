@@ -182,7 +182,12 @@ def _watch_after_its_statement(facts: Facts, unit: Unit, read: Read, taping: Tap
         taping.later_watches.setdefault(part, {})[target.id] = None
 
 
-def shape_is_read(facts: Facts, unit: Unit, call: GradientCall) -> bool:
+def watch_line(tape: str, names: list[str]) -> list[str]:
+    listing = names[0] if len(names) == 1 else f"[{', '.join(names)}]"
+    return [f"{tape}.watch({listing})"] * bool(names)
+
+
+def _shape_is_read(facts: Facts, unit: Unit, call: GradientCall) -> bool:
     """Whether the program asks for the static shape of the gradient, or of what follows from it."""
     end = unit.slice.parts[-1].end if unit.feeds else facts.reads[-1].time
     for read in during(facts.reads, call.time, end):
@@ -196,7 +201,12 @@ def shape_is_read(facts: Facts, unit: Unit, call: GradientCall) -> bool:
 
 
 def translate(
-    facts: Facts, call: GradientCall, tape: str, tensorflow: Callable[[], str], target: str | None
+    facts: Facts,
+    unit: Unit,
+    call: GradientCall,
+    tape: str,
+    tensorflow: Callable[[], str],
+    target: str | None,
 ) -> tuple[ast.expr, Code]:
     """The expression to replace, and its replacement. `target` names a hoisted target."""
     ys, xs, rest = target_and_source(call)
@@ -231,4 +241,8 @@ def translate(
     options = [
         piece for name in _KEPT if name in rest for piece in (f", {_KEPT[name]}=", rest[name])
     ]
-    return node, (f"{tape}.gradient(", target or ys, ", ", *sources, *options, ")")
+    code: Code = (f"{tape}.gradient(", target or ys, ", ", *sources, *options, ")")
+    if node is not call.place.node and _shape_is_read(facts, unit, call):
+        # On TF 1.15 a tape knows less of the shape than tf.gradients did.
+        code = (f"{tensorflow()}.ensure_shape(", *code, ", ", xs, ".shape)")
+    return node, code

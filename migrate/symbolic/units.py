@@ -14,15 +14,30 @@ from migrate.analysis.syntax import is_plain
 from migrate.analysis.trace import GradientCall, Place, Step
 from migrate.analysis.values import Kind, Node, present
 from migrate.plan.records import Finding, Refusal
+from migrate.plan.regions import Region
 from migrate.symbolic import anchors, dominance
 from migrate.symbolic.facts import MAY_BE_INNER, ROOT, Facts, Read, Sink, Sort, during, items_at
 from migrate.symbolic.feeds import Feeds
+from migrate.symbolic.handover import Hop
 from migrate.symbolic.hoisting import Hoister
 from migrate.symbolic.slicing import Part, Slice, Slicer, expression_part
 
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return, ast.For)
 _CONDITIONAL = (ast.ListComp, ast.DictComp, ast.IfExp, ast.BoolOp)
 _OUT_OF_REACH = (ast.GeneratorExp, ast.SetComp, ast.Lambda, ast.JoinedStr, ast.ClassDef)
+
+
+@dataclass
+class Recording:
+    """A tape around statements that stay where they are."""
+
+    region: Region
+    hops: list[Hop]
+    watched: list[str] = field(default_factory=list)
+    is_persistent: bool = False
+    resumed: Region | None = None
+    """The ops in the function of the call, if the tape has stopped by then."""
+    hoists_target: bool = False
 
 
 @dataclass(eq=False)
@@ -44,6 +59,8 @@ class Unit:
     """If the call is of a function that ends in the K.function, the latter's outputs."""
     wrapped: list[str] | None = None
     """If the call is conditional or in a comprehension, the names that the latter binds."""
+    recording: Recording | None = None
+    """Set if nothing runs again. The slice is then empty."""
     supplier: Unit | None = None
     """The share of another function, which computed a tensor for this one."""
     supplies: Unit | None = None

@@ -17,9 +17,10 @@ from migrate.symbolic.contents import (
 )
 from migrate.symbolic.facts import Binding, Sink, during
 from migrate.symbolic.feeds import Feeds, listed
-from migrate.symbolic.helper import indented, with_control_flow_v2
+from migrate.symbolic.helper import control_flow_v2, indented
 from migrate.symbolic.probe import model_of
 from migrate.symbolic.rewriting import Rewrite, Rewriter
+from migrate.symbolic.taping import watch_line
 from migrate.symbolic.units import Unit
 
 
@@ -77,7 +78,8 @@ class Writer:
             building, lines = [], self._define(building, lines, unit.feeds, unit.sink)
         elif may_branch(self.facts, unit):
             flag = changes.local("had_v2", ["had_v2"])
-            lines = with_control_flow_v2(self.tf, flag, lines, self.facts.keeps_intermediates)
+            before, after = control_flow_v2(self.tf, flag, self.facts.keeps_intermediates)
+            lines = [*before, *lines, *after]
         for node, part in unit.lookups.items():
             as_written = Excerpts(self.source.document, {}, ())
             lookup = as_written.expression(f"{changes.lookups[node]} = ", (node,))
@@ -92,9 +94,7 @@ class Writer:
         return rewrite
 
     def _watch(self, names: list[str]) -> list[str]:
-        names = [self.changes.renamed.get(name, name) for name in names]
-        listing = names[0] if len(names) == 1 else f"[{', '.join(names)}]"
-        return [f"{self.changes.tape}.watch({listing})"] * bool(names)
+        return watch_line(self.changes.tape, [self.changes.renamed.get(n, n) for n in names])
 
     def _taped(self, watching: list[str], calling: list[str]) -> list[str]:
         found, changes, taping = self.slice, self.changes, self.changes.taping

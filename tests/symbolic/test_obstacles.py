@@ -117,7 +117,7 @@ OBSTACLES = {
         K.set_learning_phase(1)  # !
         loss = K.sum(model.output)
     """,
-    "training phase that is turned off again": """RT232
+    "training phase that is turned off again": """RT131
         K.set_learning_phase(1)  # !
         loss = layers.Dropout(0.5)(x)
         K.set_learning_phase(0)
@@ -140,7 +140,7 @@ OBSTACLES = {
                 grads = K.gradients(self.model.output, self.model.input)  # !
                 self.slope = K.function([self.model.input], grads)
     """,
-    "lambda reads a loop variable": """RT232
+    "lambda reads a loop variable": """RT131
         net = x
         for scale in range(1, 4):
             net = layers.Lambda(lambda t: t * scale)(net)  # !
@@ -197,7 +197,7 @@ OBSTACLES = {
         inner = model.get_layer("inner").output
         f = K.function([inner], K.gradients(model.output, inner))  # !
     """,
-    "gradient penalty in a loss": """RT230
+    "gradient penalty in a loss": """RT131
         def penalty(y_true, y_pred):
             return K.sum(K.square(K.gradients(y_pred, x)[0]))  # !
         model.compile("sgd", penalty)
@@ -239,12 +239,12 @@ OBSTACLES = {
         twin.layers[-1].activation = tf.tanh  # !
         loss = model.output
     """,
-    "array of a Lambda changes": """RT232
+    "array of a Lambda changes": """RT131
         mask = np.ones(3)
         loss = layers.Lambda(lambda t, m: t * m, arguments={"m": mask})(x)  # !
         mask[0] = 0
     """,
-    "array of an own layer changes": """RT232
+    "array of an own layer changes": """RT131
         class Masked(layers.Layer):
             def __init__(self, kept):
                 super().__init__()
@@ -271,7 +271,7 @@ OBSTACLES = {
         loss = model.output + model.layers[0].output
         f = K.function([model.input], K.gradients(loss, model.get_layer("drop").output))
     """,
-    "own layer in a Sequential reads a global": """RT232
+    "own layer in a Sequential reads a global": """RT131
         scale = 1.0
         class Scaled(layers.Layer):
             def call(self, t):
@@ -292,7 +292,7 @@ OBSTACLES = {
         model.layers[0].anneal()  # !
         x, loss = model.input, model.output
     """,
-    "nested Sequential loses a layer": """RT232
+    "nested Sequential loses a layer": """RT131
         base = tf.keras.Sequential([layers.Dense(3), layers.Softmax()])
         loss = base(x)
         base.pop()  # !
@@ -329,8 +329,11 @@ OBSTACLES = {
         loss = model.output * current
         schedule.decay()
     """,
-    "never evaluated": """RT204
+    "never evaluated": """RT131 RT132
         grads = K.gradients(model.output, x)  # !
+    """,
+    "never evaluated, and compiled": """RT204
+        grads = K.gradients(model.total_loss, x)  # !
     """,
     "model from another package": """RT130
         import zoo
@@ -352,7 +355,7 @@ def test_is_left_with_its_obstacle(name, migrated):
     text = HEADER + textwrap.dedent(body).rstrip() + "\n"
     text += "" if "K.gradients" in text else ENDING
     old, new, result = migrated(text)
-    assert (result.status, result.codes) == (1, {code}), result.err
+    assert (result.status, result.codes) == (1, set(code.split())), result.err
     assert contents(new) == contents(old)
     marked = next(n for n, line in enumerate(text.splitlines(), 1) if "# !" in line)
     assert re.findall(r"main\.py:(\d+)", result.err.splitlines()[0])[-1] == str(marked), result.err
