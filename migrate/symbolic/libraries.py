@@ -17,6 +17,11 @@ from migrate.symbolic.facts import Sink, Sort
 from migrate.symbolic.units import Unit
 
 
+def is_worth_a_look(site: Site) -> bool:
+    """A file without Keras that was too long to follow once gets no rewrite by default."""
+    return site.source.contains("keras") or not any(call.run.skimmed for call in site.executions)
+
+
 def public_entries(project: Project, reach: Reach) -> Reach | None:
     """The functions in the library files that hold the calls; None if that saves nothing."""
     homes = {place.source for place in reach.suspects if project.is_library(place.source)}
@@ -34,7 +39,7 @@ def public_entries(project: Project, reach: Reach) -> Reach | None:
 
 def obstacle(public: Executions, site: Site) -> Finding | None:
     """What rules out every way, in a call from outside."""
-    every, calls = public.calls[site], _from_outside(public, site)
+    every, calls = public.calls[site], from_outside(public, site)
     is_given = any(Sort.FOREIGN in public.facts.sort(n) for call in every for n in call.sources)
     if (
         is_given
@@ -54,7 +59,7 @@ def obstacle(public: Executions, site: Site) -> Finding | None:
 
 def takes_any_model(public: Executions, site: Site) -> bool:
     """Whether the site needs proof anyway, and other callers only show more such models."""
-    calls = _from_outside(public, site)
+    calls = from_outside(public, site)
     ways = public.ways(site, calls)
     tried = (public.tried(way, key) for way in ways for key in _keys(public, calls, way))
     units = [unit for unit in tried if isinstance(unit, Unit)]
@@ -63,7 +68,7 @@ def takes_any_model(public: Executions, site: Site) -> bool:
     )
 
 
-def _from_outside(public: Executions, site: Site) -> list[GradientCall]:
+def from_outside(public: Executions, site: Site) -> list[GradientCall]:
     return [
         call
         for call in public.calls[site]

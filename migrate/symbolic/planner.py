@@ -5,9 +5,11 @@ Each site takes the first of its ways that works together with all the other sit
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from migrate import survey
 from migrate.analysis.entries import Analysis, Site
 from migrate.analysis.reach import Reach, find_reach
 from migrate.analysis.trace import GradientCall, Place, Run, Switch
@@ -22,20 +24,33 @@ from migrate.symbolic.executions import NOT_EVALUATED, Executions, Way
 from migrate.symbolic.units import Unit
 
 _SWITCH = Switch.RESOURCE_VARIABLES
+_NOT_REACHED = Finding("RT217", "no way to reach this call was found")
 
 
 class SymbolicPlanner:
     def __init__(self, analysis: Analysis, sites: Collection[Site]) -> None:
         self.project, self.hopeless = analysis.project, dict[Site, Finding]()
         self._switching: dict[GradientCall, list[Finding]] = {}
-        self.sites = list(sites)
+        self.surveyed = {site for site in sites if survey.is_surveyed(analysis, site)}
+        self.sites = [s for s in sites if s not in self.surveyed or libraries.is_worth_a_look(s)]
+        if self.surveyed:
+            self.seen = Executions(self.project, self.sites, self._reach(thorough=set()))
+            widest = self.extend(Plan(), self.sites, assume=True)
+            if not any(self._is_promising(widest, site) for site in self.surveyed):
+                return
+        self.surveyed = set()
         self.seen = self._analyse()
-        for site in self.sites:
-            if not self.seen.calls[site]:
-                self.hopeless[site] = Finding("RT217", "no way to reach this call was found")
 
-    def _reach(self) -> Reach:
-        return find_reach(self.project, [Place(site.source, site.call) for site in self.sites])
+    def _reach(self, thorough: set[ast.AST] | None = None) -> Reach:
+        starts = [Place(site.source, site.call) for site in self.sites]
+        return find_reach(self.project, starts, thorough)
+
+    def _is_promising(self, widest: Plan, site: Site) -> bool:
+        """Whether its callers may earn a surveyed site a rewrite that needs no proof."""
+        if site not in widest.rewritten:
+            return False
+        codes = {finding.code for finding in widest.assumptions.get(site, ())}
+        return not codes or not ("RT109" in codes or libraries.from_outside(self.seen, site))
 
     def _analyse(self) -> Executions:
         reach = self._reach()
@@ -53,7 +68,9 @@ class SymbolicPlanner:
         seen = self.seen
         plan.refusals = {s: found for s, found in plan.refusals.items() if s not in self.sites}
         plan.refusals |= self.hopeless
-        active = [site for site in self.sites if site in wanted and site not in self.hopeless]
+        plan.refusals |= {site: _NOT_REACHED for site in self.sites if not seen.calls[site]}
+        active = [site for site in self.sites if site in wanted and seen.calls[site]]
+        active = [site for site in active if assume or site not in self.surveyed]
         ways = {site: seen.ways(site, seen.calls[site]) for site in active}
         failed: dict[Site, list[Finding]] = {site: [] for site in active}
         while True:

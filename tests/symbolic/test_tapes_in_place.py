@@ -98,7 +98,7 @@ COMPILED = 'tf.keras.Model([real, fake], score).compile("sgd", partial(penalty, 
 LEFT = {
     "Keras 2.2 has the call in its cache": "critic(mixed)\nscore = critic(mixed)\n" + COMPILED,
     "recurrent layer": "score = layers.LSTM(1)(layers.Reshape((3, 1))(mixed))\n" + COMPILED,
-    "output of a model on the source": "score = tf.keras.Model([real, fake], critic(mixed)).output\n"
+    "output of a model on it": "score = tf.keras.Model([real, fake], critic(mixed)).output\n"
     + COMPILED,
     "source may be its layer's input": "inner = mixed\nmixed = layers.Activation(None)(inner)\n"
     + "score = critic(layers.Add()([inner, mixed]))\n"
