@@ -18,6 +18,8 @@ _FOR_PROGRAM = 250_000, 25_000, 8
 _FOR_LIBRARY_CALL = 12_000, 1_500, 8
 _FOR_LONG_SHOT = 3_000, 1_500, 8
 _FOR_SURVEY = 1_000, 100, 3
+_FOR_SKIMMING = 20_000
+_FOR_SKIMMING_A_SURVEY = 4_000
 
 
 @dataclass(frozen=True)
@@ -51,18 +53,23 @@ class Effort:
         wanted, is_library = self._wanted(run), self.project.is_library(run.entry)
         if is_library and wanted and wanted <= self.unreachable and not self._holds_a_call(run):
             return None
-        # A script may lead to any call, in ways that names do not show.
-        concerned = (run.outside_function and wanted) or self.homes
         most, least, for_line = _FOR_LIBRARY_CALL if is_library else _FOR_PROGRAM
-        if self.trial and self.trial.is_long_shot and self._are_in_library(concerned):
+        if self.trial and self.trial.is_long_shot and self._is_for_library(run):
             most, least, for_line = _FOR_LONG_SHOT
-        if self._are_surveyed(concerned):
+        if self._is_survey(run):
             is_near = (run.outside_function or run.entry) in self.reach.surveyed
             if not (is_near or self._holds_a_call(run)):
                 return None
             most, least, for_line = _FOR_SURVEY
         # Code that was too much for one run usually is for the next.
         return max(most >> 2 * len(self.trace.skimmed), least) + for_line * _length(run)
+
+    def budget_for_skimming(self, run: Run) -> int:
+        """What the run gets once its own budget is spent."""
+        ends_trial = self.trial and (self.reach.thorough or set()) <= self._wanted(run)
+        if ends_trial:
+            return 0
+        return _FOR_SKIMMING_A_SURVEY if self._is_survey(run) else _FOR_SKIMMING
 
     def can_prove_nothing(self, run: Run) -> bool:
         wanted = self._wanted(run)
@@ -87,12 +94,17 @@ class Effort:
         missing = (call for call in self._wanted(run) if call not in self.trace.callees)
         return any(run.outside_function in set(run.entry.index.ancestors(call)) for call in missing)
 
-    def _are_in_library(self, calls: Iterable[ast.expr | ast.stmt]) -> bool:
-        return all(self.project.is_library(self.homes[call]) for call in calls)
+    def _concerned(self, run: Run) -> Iterable[ast.expr | ast.stmt]:
+        """A script may lead to any call, in ways that names do not show."""
+        return (run.outside_function and self._wanted(run)) or self.homes
 
-    def _are_surveyed(self, calls: Iterable[ast.expr | ast.stmt]) -> bool:
+    def _is_for_library(self, run: Run) -> bool:
+        return all(self.project.is_library(self.homes[call]) for call in self._concerned(run))
+
+    def _is_survey(self, run: Run) -> bool:
         return self.reach.thorough is not None and all(
-            self.reach.is_surveyed(self.project, self.homes[call], call) for call in calls
+            self.reach.is_surveyed(self.project, self.homes[call], call)
+            for call in self._concerned(run)
         )
 
 

@@ -205,7 +205,7 @@ class _Driver:
         m, budget = self.m, self.effort.budget(run)
         if budget is None:
             return
-        m.reset(budget)
+        m.reset(budget, self.effort.budget_for_skimming(run))
         m.trace.runs.append(run)
         m.run, m.nested_functions = run, []
         if self.effort.can_prove_nothing(run):

@@ -36,7 +36,6 @@ if TYPE_CHECKING:
     from migrate.analysis.repeats import Repeat
 
 _MOST_OPTIONS = 6
-_WORK_FOR_SKIMMING = 4_000
 SINGLE = (Kind.TENSOR, Kind.VARIABLE)
 
 
@@ -91,10 +90,10 @@ class Machine:
         """Those of them that gave None."""
         self.noted_slots: list[Slot] = []
         self._choices: dict[tuple[Value, ...], Choice] = {}
-        self.reset(0)
+        self.reset(0, 0)
 
-    def reset(self, budget: int) -> None:
-        self.budget = budget
+    def reset(self, budget: int, budget_for_skimming: int) -> None:
+        self.budget, self.budget_for_skimming = budget, budget_for_skimming
         self.step: Step | None = None
         self.at: ast.expr | ast.stmt | None = None
         self.live = True
@@ -255,7 +254,7 @@ class Machine:
     def skim(self, cause: str) -> None:
         """From here on, treat code that leads to no call of interest as out of sight."""
         if not self.run.skimmed:
-            self.run.skimmed, self.budget = cause, _WORK_FOR_SKIMMING
+            self.run.skimmed, self.budget = cause, self.budget_for_skimming
 
     def _join_items(self, contents: list[Items]) -> Items:
         if all(items.exact for items in contents):

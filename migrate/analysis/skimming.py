@@ -12,7 +12,7 @@ from migrate.analysis import calls, syntax
 from migrate.analysis.heap import UNSET, Value
 from migrate.analysis.machine import Machine
 from migrate.analysis.trace import Frame
-from migrate.analysis.values import Arguments, Function, Instance, present
+from migrate.analysis.values import DATA, Arguments, Function, Instance, present
 
 _SHORT = 3
 
@@ -42,7 +42,11 @@ def skip(m: Machine, function: Function, arguments: Arguments) -> Value:
     assert not isinstance(function.node, ast.Lambda)
     receiver = arguments.get(0) if function.owner else None
     others = Arguments(arguments.positional[bool(receiver) :], arguments.keywords, arguments.more)
+    if function in m.active:  # a custom getter, which the variables that it may make call again
+        return DATA
+    m.active.add(function)
     result = calls.call_unseen(m, function.node.name, others)
+    m.active.remove(function)
     for instance in present(receiver) if receiver else ():
         if isinstance(instance, Instance) and instance.cls:
             held = calls.reachable_nodes([instance])

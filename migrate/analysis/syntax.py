@@ -11,6 +11,7 @@ from functools import cache
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 Callable = Definition | ast.Lambda
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_NAMING = {ast.alias, ast.arg, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Global}
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
@@ -26,7 +27,7 @@ def _children(node: ast.AST) -> list[ast.AST]:
     for field in _child_fields(node._fields):
         value = getattr(node, field)
         if type(value) is list:
-            found += [child for child in value if isinstance(child, ast.AST)]
+            found += [child for child in value if isinstance(child, ast.AST)] if value else ()
         elif isinstance(value, ast.AST):
             found.append(value)
     return found
@@ -47,36 +48,40 @@ class Index:
         self.names: set[str] = set()
         self.rebound_globals: set[str] = set()
         pending: list[ast.AST] = [tree]
+        parent = self.parent
         while pending:
             node = pending.pop()
-            if isinstance(node, ast.Name):
+            if type(node) is ast.Name:
                 self.names.add(node.id)
-                if isinstance(node.ctx, ast.Load):
+                if type(node.ctx) is ast.Load:
                     self.reads[node.id].append(node)
                 continue
-            if isinstance(node, ast.Constant):
-                if isinstance(node.value, str):
+            if type(node) is ast.Constant:
+                if type(node.value) is str:
                     self.strings.append(node)
                 continue
-            if isinstance(node, ast.Attribute):
+            if type(node) is ast.Attribute:
                 self.reads[node.attr].append(node)
-            elif isinstance(node, ast.alias):
-                self.reads[node.name].append(node)
-                self.imports[bound := node.asname or node.name.partition(".")[0]].append(node)
-                self.names.add(bound)
-            elif isinstance(node, ast.arg):
-                self.names.add(node.arg)
-            elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
-                self.names.add(node.name)
-            elif isinstance(node, ast.Global):
-                self.rebound_globals.update(node.names)
-            # Inlined, as ast.iter_child_nodes would take longer than parsing did.
-            for field in _child_fields(node._fields):
-                value = getattr(node, field)
-                for child in value if type(value) is list else (value,):
-                    if isinstance(child, ast.AST):
-                        self.parent[child] = node
-                        pending.append(child)
+                parent[node.value] = node
+                pending.append(node.value)
+                continue
+            if type(node) in _NAMING:
+                self._note_name(node)
+            for child in _children(node):
+                parent[child] = node
+                pending.append(child)
+
+    def _note_name(self, node: ast.AST) -> None:
+        if isinstance(node, ast.alias):
+            self.reads[node.name].append(node)
+            self.imports[bound := node.asname or node.name.partition(".")[0]].append(node)
+            self.names.add(bound)
+        elif isinstance(node, ast.arg):
+            self.names.add(node.arg)
+        elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+            self.names.add(node.name)
+        elif isinstance(node, ast.Global):
+            self.rebound_globals.update(node.names)
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parent:
