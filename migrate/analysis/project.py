@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from pathlib import Path
 
+from migrate.analysis.shipping import Shipment
 from migrate.analysis.syntax import Index
-from migrate.analysis.tf_names import DATA_PACKAGES, TENSORFLOW_PACKAGES
-from migrate.source.discover import PACKAGING_FILES, Tree
+from migrate.source.discover import Tree
 from migrate.source.document import Document, Unreadable, read_script
 from migrate.source.notebook import read_notebook
 
@@ -27,11 +27,7 @@ _NAMES_MODULES = re.compile(
     rb"|['\"]\w+[.:](?!(?:py|txt|json|ya?ml|csv|log|ckpt|pb|h5|np[yz]|pkl|png)\b)[\w.:]+"
 )
 _TAKES_GRADIENTS = re.compile(rb"\.(gradients|hessians)\(")
-_COMMAND_LINE = re.compile(rb"ArgumentParser\(|app\.run\(")
-# These also list "packages", and not the ones that are shipped.
-_CHECKER_SETTINGS = re.compile(rb"^\[(?:tool\.)?mypy\].*?(?=^\[|\Z)", re.MULTILINE | re.DOTALL)
 _FEW_FILES = 20
-_IMPORTED = re.compile(rb"^(?:from|import) +(\w+)", re.MULTILINE)
 
 
 @cache
@@ -104,9 +100,10 @@ class Project:
         self.tree = tree
         self.sources = sources or {path: Source(path) for path in tree.files}
         homes = {path.parent for path in self.sources}
-        self._folders = homes | {folder for home in homes for folder in home.parents}
+        self.folders = homes | {folder for home in homes for folder in home.parents}
         self._packages = {path.parent for path in self.sources if path.name == "__init__.py"}
         self._homes: dict[Source, list[Path]] = {}
+        self._shipment = Shipment(self)
         self._libraries: dict[Source, bool] = {}
         self._children: dict[tuple[Path, str], Path | None] = {}
         self._by_name: dict[str, list[Path]] = defaultdict(list)
@@ -202,7 +199,7 @@ class Project:
         package, file = folder / name, folder / f"{name}.py"
         if file in self.sources and package / "__init__.py" not in self.sources:
             return file
-        return package if package in self._folders else None
+        return package if package in self.folders else None
 
     def children(self, folder: Path) -> list[str]:
         """The names of the modules and packages in a folder."""
@@ -256,53 +253,14 @@ class Project:
     def mentions_keras(self) -> bool:
         return any(b"keras" in source.raw for source in self.sources.values())
 
-    @cached_property
-    def _is_distributed(self) -> bool:
-        """Whether the project is made to be imported by others, not only to be run."""
-        root = self.tree.root
-        if any(root.glob("*.*-info")) or any((root / name).exists() for name in PACKAGING_FILES):
-            return True
-        loose = [source for path, source in self.sources.items() if path.parent == root]
-        if not self.is_package(root):
-            # A package that nobody can install, and that has a command line, is run with -m.
-            packaged = (source for source in self.sources.values() if self.packages_of(source))
-            return not loose and not any(_COMMAND_LINE.search(source.raw) for source in packaged)
-        # Files that import their neighbours by bare names only work as scripts.
-        inner = [folder for folder in self._folders if folder.parent == root]
-        names = {os.fsencode(path.stem) for path in (*inner, *(source.path for source in loose))}
-        names -= {os.fsencode(root.name)}
-        names -= {name.encode() for name in DATA_PACKAGES | TENSORFLOW_PACKAGES}
-        return not any(names.intersection(_IMPORTED.findall(source.raw)) for source in loose)
-
     def may_change(self, source: Source) -> bool:
         return source.path in self.tree.selected and not source.document.python_2
 
     def is_library(self, source: Source) -> bool:
         """Whether code outside the project may import this file."""
         if source not in self._libraries:
-            self._libraries[source] = self._is_library(source)
+            self._libraries[source] = self._shipment.holds(source)
         return self._libraries[source]
-
-    def _is_library(self, source: Source) -> bool:
-        if source.path.suffix != ".py" or not self._is_distributed:
-            return False
-        if self.packages_of(source):
-            return True
-        root = self.tree.root
-        if source.path.parent in (root, root / "src"):
-            return bool(
-                re.search(rb"py[_-]modules", self._packaging) or any(root.glob("*.dist-info"))
-            )
-        # A folder without __init__.py is shipped if the packaging names it, or finds such folders.
-        folder = next(part for part in source.path.relative_to(root).parts if part != "src")
-        named = rb"find_namespace|packages\b[^\]\n]*\b" + re.escape(os.fsencode(folder))
-        return re.search(named, self._packaging) is not None
-
-    @cached_property
-    def _packaging(self) -> bytes:
-        paths = (self.tree.root / name for name in PACKAGING_FILES)
-        text = b"\n".join(path.read_bytes() for path in paths if path.is_file())
-        return _CHECKER_SETTINGS.sub(b"", text)
 
 
 @cache

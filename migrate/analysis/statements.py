@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -21,23 +20,20 @@ from migrate.analysis import (
     operators,
     skimming,
     syntax,
+    unwinding,
     variables,
 )
-from migrate.analysis.heap import UNSET, Outcome, Value
-from migrate.analysis.machine import Attempt, Machine, samples
+from migrate.analysis.heap import UNSET, Value
+from migrate.analysis.machine import Machine, samples
 from migrate.analysis.trace import Pass, Step
 from migrate.analysis.values import (
     DATA,
     NONE,
     Arguments,
     Box,
-    Context,
     Instance,
-    Session,
     present,
 )
-
-_SWALLOWS = re.compile(r"suppress\(|[rR]aises")
 
 
 def run_block(m: Machine, statements: list[ast.stmt]) -> list[Step]:
@@ -207,89 +203,6 @@ def _maybe(m: Machine, body: list[ast.stmt]) -> None:
         m.either(partial(run_block, m, body), lambda: None)
 
 
-def _with(m: Machine, statement: ast.With) -> None:
-    outer = m.ambient, m.after_update, m.default_graph.value
-    managers: list[Instance] = []
-    for item in statement.items:
-        entered = []
-        for manager in present(expressions.evaluate(m, item.context_expr)):
-            if isinstance(manager, (Context, Session)) and manager.graph:
-                m.store(m.default_graph, manager.graph)
-            if isinstance(manager, Context):
-                m.ambient |= manager.traits
-                m.after_update = m.heap.tick() if manager.after_update else m.after_update
-                entered.append(manager.graph or manager)
-            elif isinstance(manager, Instance):
-                managers.append(manager)
-                entered.append(calls.special(m, manager, "__enter__") or manager)
-            else:
-                entered.append(manager)
-        if item.optional_vars:
-            assign(m, item.optional_vars, m.join(entered))
-    inner_graph = m.default_graph.value
-    exits = len(m.frame.exits)
-    if any(map(_may_swallow, managers)) or any(
-        _SWALLOWS.search(syntax.text(i.context_expr)) for i in statement.items
-    ):
-        attempt = _attempt(m, statement.body)
-        m.resume(attempt.mark, attempt.outcomes)
-    else:
-        run_block(m, statement.body)
-    m.ambient, m.after_update = outer[:2]
-    if inner_graph is not outer[2]:
-        m.store(m.default_graph, outer[2])
-        for outcome in m.frame.exits[exits:]:
-            outcome.changes[m.default_graph] = outer[2]
-    for manager in managers if m.live else ():
-        calls.special(m, manager, "__exit__", DATA, DATA, DATA)
-
-
-def _may_swallow(manager: Instance) -> bool:
-    methods = (s for cls in (manager.cls.lineage if manager.cls else ()) for s in cls.node.body)
-    exits = [method for method in methods if getattr(method, "name", "") == "__exit__"]
-    return any(isinstance(node, ast.Return) for method in exits for node in ast.walk(method))
-
-
-def _attempt(m: Machine, body: list[ast.stmt]) -> Attempt:
-    """Run a body that may be cut short at any point, and note where that may leave things."""
-    attempt = Attempt(m.heap.mark())
-    m.attempts.append(attempt)
-    run_block(m, body)
-    m.attempts.pop()
-    passed = m.heap.capture(attempt.mark)
-    anywhere = {slot: m.join(slot.since(attempt.mark.time)) for slot in passed.changes}
-    attempt.outcomes.append(Outcome(anywhere, passed.start, passed.end))
-    return attempt
-
-
-def _try(m: Machine, statement: ast.Try) -> None:
-    m.frame.cleanups.append((statement.finalbody, len(m.loops)))
-    attempt = _attempt(m, statement.body)
-    run_block(m, statement.orelse)
-    outcomes = [m.heap.capture(attempt.mark)] if m.live else []
-    for handler in statement.handlers:
-        m.resume(attempt.mark, attempt.outcomes)
-        if handler.name:
-            bind(m, handler.name, m.join([DATA, *attempt.raised]))
-        run_block(m, handler.body)
-        if m.live:
-            outcomes.append(m.heap.capture(attempt.mark))
-    m.resume(attempt.mark, outcomes)
-    m.frame.cleanups.pop()
-    was_live, m.live = m.live, True
-    run_block(m, statement.finalbody)
-    m.live &= was_live
-
-
-def _raise(m: Machine, statement: ast.Raise) -> None:
-    raised = expressions.evaluate(m, statement.exc) if statement.exc else DATA
-    for attempt in m.attempts:
-        attempt.raised.append(raised)
-        attempt.outcomes.append(m.heap.capture(attempt.mark))
-        m.spend(len(attempt.outcomes[-1].changes) // 16)
-    m.live = False
-
-
 def _match(m: Machine, statement: ast.Match) -> None:
     subject = expressions.evaluate(m, statement.subject)
 
@@ -317,8 +230,10 @@ _RUNNERS: dict[type, Callable[[Machine, Any], None]] = {
     **dict.fromkeys((ast.Assign, ast.AnnAssign), _assign),
     **dict.fromkeys((ast.Break, ast.Continue), _leave_lap),
     **dict.fromkeys((ast.For, ast.AsyncFor), _for),
-    **dict.fromkeys((ast.With, ast.AsyncWith), _with),
-    **dict.fromkeys((ast.Try, getattr(ast, "TryStar", ast.Try)), _try),
+    **dict.fromkeys((ast.With, ast.AsyncWith), lambda m, node: unwinding.run_with(m, node)),
+    **dict.fromkeys(
+        (ast.Try, getattr(ast, "TryStar", ast.Try)), lambda m, node: unwinding.run_try(m, node)
+    ),
     **dict.fromkeys(
         (ast.FunctionDef, ast.AsyncFunctionDef), lambda m, node: definitions.run_def(m, node)
     ),
@@ -329,7 +244,7 @@ _RUNNERS: dict[type, Callable[[Machine, Any], None]] = {
     ast.AugAssign: _augmented,
     ast.Delete: _delete,
     ast.Return: _return,
-    ast.Raise: _raise,
+    ast.Raise: lambda m, node: unwinding.run_raise(m, node),
     ast.If: _if,
     ast.While: _while,
     ast.Match: _match,
