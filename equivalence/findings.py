@@ -117,7 +117,7 @@ class _Pair:
         if not finding.evaluations or finding.cause in (causes.LEFTOVER_INDEX, causes.DORMANT):
             return finding
         if "unreplayed" in notes:
-            cause = f"eager code cannot be given what the Session had: {notes['unreplayed']}"
+            cause = f"the new version cannot be given what the Session had: {notes['unreplayed']}"
             return replace(finding, outcome=Outcome.NOISY, cause=cause)
         if moved := notes.get("reordered"):
             cause = f"{moved} is created in another order; give it a name in both versions"

@@ -16,7 +16,7 @@ from .jobs import Job
 from .journal import Journal
 from .messages import describe
 from .recording import Effects, Step
-from .rosters import FED_IN_ORDER, Roster
+from .rosters import FED, FED_IN_ORDER, Roster, is_learning_phase
 from .seeding import seed_history
 from .state import make_up, read_variables
 from .steps import Evaluator
@@ -123,6 +123,11 @@ class Checker:
             labels = self.roster(check.watched, job.fed).labels
             arguments = check.old_names, held, state
             check.stray = beginnings.stray_variable(job.index, labels, step, *arguments)
+        # Under a learning phase, dropout draws inside a branch, where nothing can be recorded.
+        has_phase = any(map(is_learning_phase, step.rosters[FED]))
+        is_undrawn = has_phase and step.is_random and not set(job.plan.draws) <= set(state)
+        for call in job.calls if is_undrawn else ():
+            journal.note(call.call, "unreplayed", "its random draws")
         for call in job.calls if alignment.reordered else ():
             journal.note(call.call, "reordered", alignment.reordered)
         check.state.update(state)

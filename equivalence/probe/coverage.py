@@ -57,8 +57,9 @@ class Coverage:
                 build_twin(request)
                 twin = _count(self._last_request())
                 lost = [k for k in fewer if twin[k] > tape[k] and k not in _MARKS]
-                journal.note(call, "lost ops", sorted(lost))
-                journal.note(call, "latent", _latent_fault(original, twin, tape))
+                found = {"lost ops": sorted(lost), "latent": _latent_fault(original, twin, tape)}
+                for topic in filter(found.get, found):  # another build of the call may have one
+                    journal.note(call, topic, found[topic])
 
 
 def _latent_fault(original: Counter[str], twin: Counter[str], tape: Counter[str]) -> str:

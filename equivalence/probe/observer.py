@@ -21,6 +21,7 @@ from .indexing import IndexWatcher
 from .interception import Interceptor, Patches, Request
 from .journal import Journal
 from .live import LiveCalls
+from .phases import Phases
 from .recording import Call
 from .sessions import SessionCalls
 from .settings import Settings
@@ -47,6 +48,7 @@ class Observer:
         self.exchanges = Exchanges(self.journal)
         self.crossing = Crossing(self.journal, self.census)
         self._coverage = Coverage(self.journal, lambda: self._thread.own_request)
+        self._phases = Phases(self.journal)
         self.sessions = SessionCalls(self.journal, self.census, self._coverage)
         self.live = LiveCalls(self.journal, self.exchanges, self.crossing, self.indexing, self.tick)
 
@@ -121,7 +123,7 @@ class Observer:
             if live:
                 call, is_first = self.live.call_at(origin, request.part, facts)
             else:
-                call = self.journal.add_call(origin, facts)
+                call = self._phases.call_for(origin, facts, caller)
             with self.journal.shielding([call]):
                 if live:
                     watched = self.live.watch(call, origin, facts, request, results)

@@ -15,6 +15,10 @@ FED = "fed"
 FED_IN_ORDER = "fed, in the order given"
 
 
+def is_learning_phase(name: str) -> bool:
+    return "keras_learning_phase" in name
+
+
 @dataclass(frozen=True)
 class Alignment:
     old_names: dict[str, str]
@@ -67,6 +71,8 @@ class Roster:
         old_fed = step.rosters.get(FED_IN_ORDER, [])
         if len(self.kinds.get("Placeholder", [])) > len(step.rosters.get("Placeholder", [])):
             # A model that is called again may have inputs of its own, given in the same order.
+            if len(old_fed) != len(fed):  # it may take the learning phase as `training=`
+                old_fed = [name for name in old_fed if not is_learning_phase(name)]
             paired.update(pair_names(old_fed, fed) if len(old_fed) == len(fed) else {})
         paired.update(self._redrawn(plan, step, paired, in_run))
         found, reordered = {}, ""

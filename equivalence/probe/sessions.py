@@ -69,7 +69,9 @@ class SessionCalls:
                 if len(checks) == 1:
                     shortcut = find_shortcut(checks[0].job, roots, session, feeds)
             # Counted before the run, so that runs in two threads get two numbers.
-            for call in kind.used:
+            ids = {call.call.id for call in kind.used}
+            builds = [call for call in watched.calls if call.call.id in ids]
+            for call in builds:
                 call.uses += 1
             uses = [[journal.original_id(call.call), call.uses] for call in kind.used]
             if kind.trains:
@@ -83,7 +85,7 @@ class SessionCalls:
                     known.update(self._perform_ahead(checks[0], shortcut.state, known, feeds))
             batches = execute([name for check in pending for name in check.batches], known)
         except Exception:
-            for call in kind.used:
+            for call in builds:
                 call.uses -= 1
             raise
         with journal.lock:
@@ -121,7 +123,7 @@ class SessionCalls:
         mode = mode_of_run(watched.session, feeds, kind.flags)
         due: list[tuple[dict[GraphCall, int], Step | None]] = []
         if journal.replaying and used:
-            partners = self._by_partner(watched)
+            partners = self._by_partner([*used, *watched.calls])
             current = {(old, new.uses + 1) for old, new in partners.items() if new in used}
             for step in self._waiting_steps():
                 if current.intersection(map(tuple, step.uses)):
@@ -193,8 +195,9 @@ class SessionCalls:
         untaken = not call.results and not call.evaluated and call.uses < _MAX_RUNS_UNTIL_TAKEN
         return novel or untaken or call.uses < self._journal.settings.steps
 
-    def _by_partner(self, watched: Watched) -> dict[int, GraphCall]:
-        partners = ((self._journal.partner(call.call), call) for call in watched.calls)
+    def _by_partner(self, calls: list[GraphCall]) -> dict[int, GraphCall]:
+        """Of two builds of one call, the one that is listed first."""
+        partners = ((self._journal.partner(call.call), call) for call in reversed(calls))
         return {old.id: new for old, new in partners if old is not None}
 
     def _waiting_steps(self) -> list[Step]:
@@ -240,7 +243,7 @@ class SessionCalls:
                 self.checker.perform(self.checker.gather(check))
 
     def _replay_remaining(self, watched: Watched) -> None:
-        partners = self._by_partner(watched)
+        partners = self._by_partner(watched.calls)
         for step in self._waiting_steps():
             numbers = {partners[old]: number for old, number in step.uses if old in partners}
             if numbers:

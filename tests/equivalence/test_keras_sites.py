@@ -171,3 +171,51 @@ def test_keras_2_on_tf1_is_replayed_into_keras_3(verify, warm, tf1_python, tmp_p
     verification = verify("python", "wrapped", RIGHT, **pythons)
     assert verification.ok, render(verification)
     assert [v.outcome for v in verification.upgrade] == [Outcome.MATCH] * 3, render(verification)
+
+
+PHASES = """
+import numpy as np
+import tensorflow as tf
+from tensorflow.keras import backend as K, layers
+tf.compat.v1.disable_eager_execution()
+x = tf.keras.Input((3,))
+
++def for_each_phase(model, last_is_training=True):
++    def build(training):
++        x, wanted = (tf.compat.v1.placeholder(tf.float32, (None, size)) for size in (3, 2))
++        with tf.GradientTape() as tape:
++            tape.watch(x)
++            loss = K.square(model(x, training=training and last_is_training) - wanted)
++        return K.function([x, wanted], tape.gradient(loss, [x]))
++    functions = [build(training) for training in (False, True)]
++    return lambda given: functions[given[-1]](given[:-1])
+
+def prepare(layer):
+    model, wanted = tf.keras.Model(x, layers.Dense(2)(layer(x))), K.placeholder((None, 2))
+    return model, K.square(model.output - wanted), [x, wanted, K.learning_phase()]
+
+def normalised():
+    model, loss, feeds = prepare(layers.BatchNormalization())
+-    return K.function(feeds, K.gradients(loss, [x]))
++    return for_each_phase(model)
+
+def never_in_training():
+    model, loss, feeds = prepare(layers.BatchNormalization())
+-    return K.function(feeds, K.gradients(loss, [x]))
++    return for_each_phase(model, last_is_training=False)
+
+def with_dropout():
+    model, loss, feeds = prepare(layers.Dropout(0.5))
+-    return K.function(feeds, K.gradients(loss, [x]))
++    return for_each_phase(model)
+
+for function in normalised(), never_in_training(), with_dropout():
+    for phase in 1, 0, 1:
+        function([np.random.randn(4, 3), np.random.randn(4, 2), phase])
+"""
+
+
+def test_a_port_may_build_a_call_for_each_learning_phase(compare_sides, quick):
+    _, verification = compare_sides("phases", PHASES, [quick, "port.py"])
+    outcomes = [verdict.outcome for verdict in verification.verdicts]
+    assert outcomes == [Outcome.MATCH, Outcome.MISMATCH, Outcome.NOISY], render(verification)
