@@ -119,7 +119,7 @@ def verify(arguments: Namespace) -> int:
     options, old = RunOptions.from_arguments(arguments), arguments.old.resolve()
     new = arguments.new and arguments.new.resolve()
     if new:
-        from migrate.report.ports import as_port
+        from migrate.ports import as_port
 
         migration = as_port(_migrator([old]), _migrator([new]), (old, new))
         result = proof.verify_port(migration, (old, new), arguments.command, options)
