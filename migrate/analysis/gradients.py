@@ -9,6 +9,7 @@ from migrate.analysis.heap import Value
 from migrate.analysis.machine import SINGLE, Machine
 from migrate.analysis.trace import GradientCall
 from migrate.analysis.values import (
+    ANY_TEXT,
     DATA,
     Arguments,
     External,
@@ -55,6 +56,8 @@ def _signature(function: str, spelled: str, arguments: Arguments) -> tuple[str, 
 def record(m: Machine, function: str, spelled: str, arguments: Arguments) -> Value:
     names = _signature(function, spelled, arguments)
     bound = dict(zip(names, arguments.positional, strict=False)) | arguments.keywords
+    if arguments.more_keywords:
+        bound[ANY_TEXT] = arguments.more_keywords
     ys, xs = (arguments.get(index, names[index]) or DATA for index in (0, 1))
     time = m.heap.tick()
     call = GradientCall(

@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
-from migrate.analysis import calls, containers, leaks, loops, operators
+import ast
+
+from migrate.analysis import calls, containers, leaks, loops, operators, syntax
 from migrate.analysis.heap import Slot, Value
 from migrate.analysis.machine import Machine, samples
 from migrate.analysis.trace import Entered, GradientCall
-from migrate.analysis.values import DATA, NONE, Arguments, Box, Const, Items, Lazy, present
+from migrate.analysis.values import (
+    DATA,
+    NONE,
+    Arguments,
+    Box,
+    Const,
+    Function,
+    Items,
+    Lazy,
+    present,
+)
 
 _REORDER = {"sorted", "iter", "cycle", "islice", "tqdm", "sample"}
 _CHOOSE = {"next", "max", "min", "choice"}
@@ -92,6 +104,7 @@ def _zip(m: Machine, last: str, arguments: Arguments) -> Box:
 
 def _map(m: Machine, function: Value, arguments: Arguments) -> Box:
     result, known = m.box(list, Items(())), len(m.run.calls)
+    made = m.nodes_made
 
     def visit(row: Value) -> None:
         given = Arguments(containers.unpack(m, row, len(arguments.positional) - 1))
@@ -99,7 +112,18 @@ def _map(m: Machine, function: Value, arguments: Arguments) -> Box:
         containers.call_method(m, result, "append", Arguments([value]))
 
     loops.for_each(m, _zip(m, "zip", Arguments(arguments.positional[1:])).items, visit)
+    if m.nodes_made == made and _only_picks(function):  # it matters not when that is done
+        return _inherit_laziness(m, result, arguments.positional)
     return containers.defer(m, result, [*m.run.calls[known:], *pending_calls(arguments.positional)])
+
+
+def _only_picks(function: Value) -> bool:
+    """Whether it is a lambda that takes a fixed item of its argument."""
+    node = function.node if isinstance(function, Function) else None
+    if not (isinstance(node, ast.Lambda) and isinstance(body := node.body, ast.Subscript)):
+        return False
+    parameters = [[arg.arg] for arg in node.args.args]
+    return isinstance(body.slice, ast.Constant) and syntax.dotted(body.value) in parameters
 
 
 def _fold(m: Machine, last: str, arguments: Arguments) -> Value:

@@ -255,6 +255,7 @@ class Machine:
         """From here on, treat code that leads to no call of interest as out of sight."""
         if not self.run.skimmed:
             self.run.skimmed, self.budget = cause, self.budget_for_skimming
+            self.run.skimmed_at = self.heap.time
 
     def _join_items(self, contents: list[Items]) -> Items:
         if all(items.exact for items in contents):

@@ -103,7 +103,8 @@ def _state(m: Machine, name: str, last: str, arguments: Arguments) -> Value | No
         return Context(Trait.UNRECORDED)
     if last == "variable_scope":
         if len(arguments.positional) > 3:
-            m.run.keywords_seen |= {"reuse", "regularizer"}  # among the positional arguments
+            m.run.keywords_seen.add("reuse")  # both may be among the positional arguments
+            m.run.regularizers.add("regularizer")
         return Context(variables.scope_traits(arguments))
     if last == "variable_creator_scope":
         variables.note_maker(m, arguments.all())
@@ -247,6 +248,7 @@ def _compound(m: Machine, name: str, last: str, arguments: Arguments, traits: Tr
         traits |= Trait.NO_BACKPROP
     is_layer = tf_names.makes_variables(name)
     if is_layer:
+        variables.note_layers(m, name, arguments)
         traits |= Trait.WEIGHTS | graph_state.branches_on_flag(given)
         if arguments.keywords.get("trainable", Const(True)) != Const(True):
             m.run.keywords_seen.add("frozen layer")

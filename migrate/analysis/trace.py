@@ -202,6 +202,8 @@ class Run:
     optimised: list[tuple[int, tuple[Node, ...]]] = field(default_factory=list)
     """When an optimiser or a tape took a gradient, and of what."""
     keywords_seen: set[str] = field(default_factory=set)
+    regularizers: set[str] = field(default_factory=set)
+    """The keywords under which one was given."""
     looked_up: list[tuple[str, Place]] = field(default_factory=list)
     ref_semantics: list[tuple[str, Place]] = field(default_factory=list)
     """Code that would behave differently if some variable or other were a resource."""
@@ -233,6 +235,7 @@ class Run:
     patched: Place | None = None
     skimmed: str | None = None
     """Why part of the program was not followed."""
+    skimmed_at: int = 0
     is_finished: bool = True
     """False if even the code that leads to the calls was not followed to its end."""
     calls: list[GradientCall] = field(default_factory=list)
@@ -252,6 +255,7 @@ class GradientCall:
     time: int
     graph: Value
     arguments: dict[str, Value]
+    """ANY_TEXT is the key for keywords whose names are not known."""
     evaluated: dict[ast.expr, tuple[int, int]]
     """When each argument expression began and ended."""
     targets: tuple[Node, ...]

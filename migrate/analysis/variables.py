@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from migrate.analysis import calls, switch_effects, syntax
+from migrate.analysis import calls, graph_state, switch_effects, syntax
 from migrate.analysis.heap import Value
 from migrate.analysis.machine import Machine
 from migrate.analysis.trace import Collected, Entered, Place
@@ -31,7 +31,13 @@ TRAINABLE = "trainable_variables"
 REGULARIZATION = "regularization_losses"
 # Layers apply these to the variable in the open. Others go through get_variable, which on
 # TF 1.15 builds the penalty where no tape sees it.
-_LAYER_REGULARIZERS = {"kernel_regularizer", "bias_regularizer", "activity_regularizer"}
+_LAYER_REGULARIZERS = {
+    f"{part}_regularizer"
+    for part in ("activity", "beta", "bias", "depthwise", "gamma", "kernel", "pointwise")
+}
+_SLIM_REGULARIZERS = {"biases_regularizer", "weights_regularizer"}
+"""Slim hands these to a layer, except in the convolutions that make their own variables."""
+_OWN_VARIABLES = re.compile(r"separable_conv|_in_plane$")
 _MAY_BE_LAYER = Trait.WEIGHTS | Trait.UNSEEN
 _FROM_SCOPES = Trait.CACHED | Trait.CACHED_BY_LOOP | Trait.RESOURCE | Trait.REF
 _ALL_TRAINABLE = re.compile(
@@ -54,9 +60,12 @@ def create(m: Machine, name: str, trainable: bool | None, traits: Trait = NO_TRA
     if m.run.getters:
         m.lose(calls.call_back(m, m.run.getters, [], Entered.INDIRECTLY))
     m.run.variables.append(node)
-    regularizers = {word for word in m.run.keywords_seen if word.endswith("regularizer")}
+    regularizers = m.run.regularizers
     if regularizers and trainable is not False:
-        hidden = Trait.REGULARIZER if regularizers - _LAYER_REGULARIZERS else NO_TRAITS
+        in_the_open = _LAYER_REGULARIZERS
+        if "depthwise layer" not in m.run.keywords_seen:
+            in_the_open = in_the_open | _SLIM_REGULARIZERS
+        hidden = Trait.REGULARIZER if regularizers - in_the_open else NO_TRAITS
         penalty = m.node(Kind.TENSOR, [node], hidden)
         m.run.collected.append(Collected(REGULARIZATION, node.graph, penalty))
     return node
@@ -82,11 +91,20 @@ def declare(m: Machine, function: str, arguments: Arguments) -> Node:
     return node
 
 
+def note_layers(m: Machine, name: str, arguments: Arguments) -> None:
+    """A layer is called by this name, or is handed to slim's repeat or stack."""
+    names = [name, getattr(arguments.get(2 if name.endswith("repeat") else 1), "name", "")]
+    if any(map(_OWN_VARIABLES.search, names)):
+        m.run.keywords_seen.add("depthwise layer")
+
+
 def note_options(m: Machine, arguments: Arguments) -> None:
     """Remember the keywords that change how later variables and loops behave."""
     for keyword, value in arguments.keywords.items():
         if value not in (NONE, Const(False)):
             m.run.keywords_seen.add(keyword)
+            if keyword.endswith(("regularizer", "regularizers")):
+                m.run.regularizers.add(keyword)
             if keyword == "custom_getter" and value not in m.run.getters:
                 m.run.getters.append(value)
                 note_maker(m, [value])
@@ -190,6 +208,7 @@ def twins(variable: Node, others: list[Node]) -> list[Node]:
         if Trait.SHARED in other.traits
         and _may_share_name(other.label, variable.label)
         and other.trainable in (variable.trainable, None)
+        and not graph_state.differ(other.graph, variable.graph)
     ]
 
 

@@ -11,6 +11,7 @@ from migrate.analysis.heap import Value
 from migrate.analysis.machine import SINGLE
 from migrate.analysis.trace import GradientCall
 from migrate.analysis.values import (
+    ANY_TEXT,
     DATA,
     NONE,
     Box,
@@ -54,21 +55,25 @@ def expressions(site: Site) -> dict[str, ast.expr]:
 
 def refuse(site: Site) -> None:
     call = site.call
-    is_spread = any(isinstance(arg, ast.Starred) for arg in call.args)
-    if is_spread or any(keyword.arg is None for keyword in call.keywords):
+    spread = [keyword.value for keyword in call.keywords if keyword.arg is None]
+    if (
+        any(isinstance(arg, ast.Starred) for arg in call.args)
+        or not all(map(syntax.dotted, spread))
+        or not _spread_names(site) <= {*_WITHOUT_EFFECT, ANY_TEXT}
+    ):
         raise Refusal("RT215", "the arguments are passed with * or **")
     given = expressions(site)
     known = {*site.executions[0].parameters}
-    if (
-        len(given) < len(call.args) + len(call.keywords)
-        or not {"ys", "xs"} <= given.keys() <= known
-    ):
+    written = len(call.args) + len(call.keywords) - len(spread)
+    if len(given) < written or not {"ys", "xs"} <= given.keys() <= known:
         raise Refusal("RT215", "the arguments do not fit the function's signature")
     if any(isinstance(node, ast.JoinedStr) for node in site.source.index.ancestors(call)):
         raise Refusal("RT218", "the call is inside an f-string")
     for name in (*_WITHOUT_EFFECT, "stop_gradients"):
         if name in given and not _can_drop(given[name]):
             raise Refusal("RT215", f"`{name}` has no place on a tape, and computing it may matter")
+    if all(nested := [_nested_list(execution) for execution in site.executions]):
+        raise Refusal("RT215", f"`{nested[0]}` is a nested list, which tf.gradients would stack")
     for execution in site.executions:
         for name in ("ys", "xs"):
             boxes = [box for box in present(execution.arguments[name]) if isinstance(box, Box)]
@@ -77,13 +82,32 @@ def refuse(site: Site) -> None:
                 any(map(is_data, members)) and all(box.items.exact for box in boxes)
             ):
                 raise Refusal("RT215", f"`{name}` holds something that is not a tensor")
-            if any(isinstance(member, Box) for member in members) and all(
-                b.items.exact for b in boxes
-            ):
-                raise Refusal("RT215", f"`{name}` is a nested list, which tf.gradients would stack")
         for weights in present(execution.arguments.get("grad_ys", NONE)):
             if isinstance(weights, Box) and any(isinstance(w, Box) for w in weights.items.values):
                 raise Refusal("RT215", "`grad_ys` is a nested list, which a tape would flatten")
+
+
+def _spread_names(site: Site) -> set[str]:
+    """The keywords that come with **, and ANY_TEXT if not all of them are known."""
+    return {name for call in site.executions for name in call.arguments} - {*expressions(site)}
+
+
+def assumptions(site: Site) -> Iterator[Finding]:
+    if ANY_TEXT in _spread_names(site):
+        yield Finding(
+            "RT112", "assumes that ** passes only options that do not affect the gradient"
+        )
+    for name in filter(None, map(_nested_list, site.executions)):
+        yield Finding("RT112", f"assumes that `{name}` is never a nested list")
+
+
+def _nested_list(call: GradientCall) -> str | None:
+    for name in ("ys", "xs"):
+        boxes = [box for box in present(call.arguments[name]) if isinstance(box, Box)]
+        members = (item for box in boxes for item in box.slot.at(call.time).values)  # type: ignore[attr-defined]
+        if any(isinstance(member, Box) for member in members) and all(b.items.exact for b in boxes):
+            return name
+    return None
 
 
 def _can_drop(node: ast.expr) -> bool:
@@ -104,7 +128,8 @@ def needs_own_tape(use: Use) -> bool:
 
 
 def notes(site: Site, gated: bool) -> Iterator[Finding]:
-    dropped = [name for name in expressions(site) if name in _WITHOUT_EFFECT]
+    given = (*expressions(site), *sorted(_spread_names(site)))
+    dropped = [name for name in given if name in _WITHOUT_EFFECT]
     dropped = [name for name in dropped if not (gated and name == "gate_gradients")]
     if dropped:
         yield Finding("RT301", "; ".join(f"dropped {n}: {_WITHOUT_EFFECT[n]}" for n in dropped))

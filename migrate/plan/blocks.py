@@ -48,11 +48,7 @@ class Writer:
         lines = first_line(region.opener), max(map(last_line, [*ends, *region.body]))
         if any(use.form is Form.NEARBY and use.hops for use in tape.uses):
             lines = EVERYWHERE
-        wishes = (
-            ["tape", "inner_tape"]
-            if self.names.is_ours(region.source, region.opener, "tape")
-            else WISHES
-        )
+        wishes = ("tape", "inner_tape") if tape.recordings[0].is_nested else WISHES
         tape.name = self.names.fresh(region.source, region.opener, wishes, lines)
 
     def write(self, tape: Tape) -> None:

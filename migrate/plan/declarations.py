@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from migrate.analysis import variables
 from migrate.analysis.project import Project
 from migrate.analysis.reach import spelling
 from migrate.analysis.trace import Place, Run
-from migrate.analysis.values import Node
+from migrate.analysis.values import Node, Trait
 from migrate.plan.records import AddArgument
 
 _ONLY_IN_TF1 = ("Session", "InteractiveSession", "placeholder", "get_variable", "contrib")
@@ -40,10 +41,15 @@ def _runs_only_on_tf1(run: Run) -> bool:
     )
 
 
-def namesakes(run: Run, variable: Node) -> list[Node]:
-    """The variable, and those that a reusing scope may have made the same one."""
-    others = run.variables if "reuse" in run.keywords_seen else []
-    return [variable, *variables.twins(variable, others)]
+def namesakes(run: Run, given: Iterable[Node]) -> Iterator[Node]:
+    """The variables, and then those that a reusing scope may have made the same ones."""
+    shared = {}
+    for variable in given:
+        yield variable
+        if Trait.SHARED in variable.traits and "reuse" in run.keywords_seen:
+            shared[variable.label, variable.trainable, variable.graph] = variable
+    for variable in shared.values():
+        yield from variables.twins(variable, run.variables)
 
 
 def edit(declaration: Place, resource: bool) -> AddArgument:

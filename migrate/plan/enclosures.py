@@ -11,11 +11,12 @@ from migrate.analysis.calls import reachable_nodes
 from migrate.analysis.entries import Analysis
 from migrate.analysis.reach import spelling
 from migrate.analysis.trace import Run, Step
-from migrate.analysis.values import Kind, Node, Trait
+from migrate.analysis.values import Kind, Node, Trait, aliases
 from migrate.plan import peek
 from migrate.plan.flow import Flow
 from migrate.plan.names import EVERYWHERE, Names
 from migrate.plan.records import Block, Edit, Finding, Replace
+from migrate.plan.runtime import may_be_tf1
 
 _PLAIN_OPS = tf_names.ONE_NEW_TENSOR | tf_names.NO_GRADIENT | tf_names.MAYBE_ITS_ARGUMENT
 
@@ -49,7 +50,15 @@ def find(analysis: Analysis, flow: Flow) -> dict[Node, Enclosure]:
             and _input_map(node.at)
         ):
             found[node] = Enclosure(node.step, node.at)
-    return found
+    sparse = _gathered(flow) if found and may_be_tf1(analysis.project, run) else ()
+    return {node: enclosure for node, enclosure in found.items() if node not in sparse}
+
+
+def _gathered(flow: Flow) -> list[Node]:
+    """What gets a sparse gradient, which on TF 1.15 cannot go back into a function."""
+    found = [n for op in flow.path if op.label in ("gather", "embedding_lookup") for n in op.inputs]
+    passed_on = (n for node in aliases(found) if node.label == "identity" for n in node.inputs)
+    return aliases([*found, *passed_on])
 
 
 def _input_map(call: ast.Call) -> ast.expr | None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 
-from migrate.analysis.entries import Analysis, Site
+from migrate.analysis.entries import Analysis
 from migrate.analysis.switch_effects import is_snapshot
-from migrate.analysis.trace import GradientCall, Place, Run
+from migrate.analysis.trace import GradientCall, Place
 from migrate.analysis.values import (
     ANY_TEXT,
     CONTROL_FLOW,
@@ -56,8 +56,11 @@ def refuse(analysis: Analysis, flow: Flow, enclosed: Container[Node]) -> None:
     is_empty_list = not list(leaves([call.arguments.get("xs", DATA)], call.time))
     if not call.targets or not (call.sources or is_empty_list):
         raise Refusal("RT215", f"the {'source' if call.targets else 'target'} is not a tensor")
-    if _targets_a_variable(call) and may_be_tf1(analysis.project, call.run):
-        raise Refusal("RT215", "the target may be a variable, which a tape on TF 1.15 rejects")
+    are_variables = (
+        {n.kind for n in candidates(node)} == {Kind.VARIABLE} for node in _targets(call)
+    )
+    if any(are_variables) and may_be_tf1(analysis.project, call.run):
+        raise Refusal("RT215", "the target is a variable, which a tape on TF 1.15 rejects")
     for trait, code, message in _ON_THE_PATH:
         if found := flow.first_with(trait, but=enclosed):
             raise Refusal(code, message, place_of(found))
@@ -84,11 +87,11 @@ def refuse(analysis: Analysis, flow: Flow, enclosed: Container[Node]) -> None:
     _refuse_backward_names(analysis, call)
 
 
-def _targets_a_variable(call: GradientCall) -> bool:
+def _targets(call: GradientCall) -> Sequence[Node]:
     """A layer that gives its weights too when a flag says so is taken to give just its output."""
     given = present(call.arguments.get("ys", DATA))
     tensors = [option for option in given if isinstance(option, Node)]
-    return any(map(is_variable, tensors or call.targets))
+    return tensors or call.targets
 
 
 def _refuse_lost_source(flow: Flow) -> None:
@@ -237,6 +240,8 @@ def assumptions(analysis: Analysis, flow: Flow) -> Iterator[Finding]:
             )
     if not may_be_tf1(analysis.project, call.run):
         return
+    if any(map(is_variable, _targets(call))):
+        yield Finding("RT112", "assumes that the target is never a variable")
     for source in flow.sources:
         if source.foreign_since is not None and source.kind is Kind.UNKNOWN:
             message = f"assumes that no outside caller passes a ref variable as `{source.label}`"
@@ -244,12 +249,3 @@ def assumptions(analysis: Analysis, flow: Flow) -> Iterator[Finding]:
     for name, place in call.run.looked_up:
         if re.search(r"_\d+(:\d+)?$", name) and place.source is call.place.source:
             yield Finding("RT107", f"assumes that the op {name!r} keeps its number", place)
-
-
-def skimmed_runs(analysis: Analysis, site: Site) -> Iterator[tuple[Run, Finding]]:
-    above = set(analysis.reach.above(site.call)) if analysis.trace.skimmed else set()
-    own = {call.run for call in site.executions}
-    for run in analysis.trace.skimmed:
-        if (run.outside_function or run.entry) in above or run in own:
-            message = f"{run.entry.path.name} could not be followed in full: {run.skimmed}"
-            yield run, Finding("RT109", message)

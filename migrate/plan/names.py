@@ -56,9 +56,6 @@ class Names:
                 return name
         raise AssertionError
 
-    def is_ours(self, source: Source, at: ast.AST, name: str) -> bool:
-        return bool(self._given[_outermost_scope(source, at), name])
-
     def tensorflow(self, step: Step) -> str:
         """An expression for TensorFlow that is good just before the statement."""
         imported = step.frame.source.index.imports

@@ -22,6 +22,7 @@ from migrate.plan import (
     ref_variables,
     routes,
     side_paths,
+    skimmed,
     switches,
     watches,
 )
@@ -135,7 +136,10 @@ class _Attempt:
     def _judge_paths(self) -> None:
         migrated = {site.call for site in self.uses}
         for site in self.uses:
-            for _, finding in hazards.skimmed_runs(self.analysis, site):
+            for run, finding in skimmed.runs_to(self.analysis, site):
+                if not skimmed.was_done_with(self.analysis, site, run):
+                    self.plan.assume(site, finding)
+            for finding in arguments.assumptions(site):
                 self.plan.assume(site, finding)
         for use in self._all_uses():
             try:
@@ -177,6 +181,9 @@ class _Attempt:
         wanted: dict[tuple[Run, Switch], None] = {}
         for use in self._all_uses():
             needed = switches.needed(self.analysis.project, use.flow, self.control_flow[use])
+            if use.flow.call.run.skimmed and (needed or not self._is_local(use, tapes)):
+                for _, finding in skimmed.runs_to(self.analysis, use.site):
+                    self.plan.assume(use.site, finding)
             if needed == [Switch.RESOURCE_VARIABLES] and self._declare_resources(use):
                 continue
             try:
@@ -186,6 +193,12 @@ class _Attempt:
             except Refusal as refusal:
                 self.setbacks.refuse([use.site], refusal)
         return list(wanted)
+
+    def _is_local(self, use: Use, tapes: list[Tape]) -> bool:
+        """Whether every edit for the call is in its own function."""
+        if use.form is not Form.NEARBY or use.hops or self.planner.enclosures[use.site]:
+            return False
+        return not any(w.carried_by for t in tapes if use in t.uses for w in t.inner_watches)
 
     def _cost_of(self, switch: Switch, use: Use) -> list[Finding]:
         """The assumptions that the switch rests on. Raises if it has no place."""
@@ -229,7 +242,7 @@ class _Attempt:
         writer = Writer(self.analysis, self.plan, self.names, carrier, gated)
         for site, frames in carried:
             try:
-                for run, finding in hazards.skimmed_runs(self.analysis, site) if frames else ():
+                for run, finding in skimmed.runs_to(self.analysis, site) if frames else ():
                     if not run.is_finished:
                         raise Refusal("RT217", f"its callers have to change, but {finding.message}")
                 for frame in frames:

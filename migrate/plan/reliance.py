@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from migrate.analysis.graph_state import variables_named
-from migrate.analysis.project import Project
+from migrate.analysis.project import Project, Source
 from migrate.analysis.switch_effects import is_snapshot
 from migrate.analysis.trace import Place, Reliance, Run
 from migrate.analysis.values import Graph, Node, Trait, candidates
@@ -18,7 +18,7 @@ from migrate.plan.records import Hazard
 _REF_TYPE = re.compile(rb"['\"](VariableV2|(float|int)\d+_ref)['\"]")
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=1024)
 def on_one_variable(project: Project, run: Run) -> list[Reliance]:
     """Each variable that would change its kind, with the first thing that relies on it."""
     found: dict[Node, Reliance] = {}
@@ -37,29 +37,30 @@ def on_any_variable(flow: Flow, runs: Iterable[Run]) -> Iterator[Hazard]:
     yield from _in_the_text(flow.call.run)
 
 
-@lru_cache(maxsize=1)  # the calls of one run come in a row
+@lru_cache(maxsize=1024)
 def _in_the_text(run: Run) -> list[Hazard]:
     what = "differentiates with respect to a variable's value"
     snapshots = filter(is_snapshot, sources_of(run.calls))
-    return [*((what, place_of(node)) for node in snapshots), *_matches_ref_types(run)]
+    tests = (found for source in run.sources for found in _tests_for_refs(source))
+    return [*((what, place_of(node)) for node in snapshots), *tests]
 
 
-def _matches_ref_types(run: Run) -> list[Hazard]:
+@lru_cache(maxsize=1024)
+def _tests_for_refs(source: Source) -> list[Hazard]:
     """Code that picks variables out by their op's type or their dtype would find none."""
     found: list[Hazard] = []
-    for source in run.sources:
-        if _REF_TYPE.search(source.raw) and b"VarHandleOp" not in source.raw:
-            for text in source.index.strings:
-                node: ast.AST = text
-                while not isinstance(node, (ast.Compare, ast.stmt)):
-                    node = source.index.parent[node]
-                if isinstance(node, ast.Compare) and _REF_TYPE.match(repr(text.value).encode()):
-                    found.append((f"looks for the type {text.value!r}", Place(source, text)))
-        for word in filter(source.contains, ("_is_ref_dtype", "RefVariable")):
-            for read in source.index.reads.get(word, ()):
-                is_made = getattr(source.index.parent[read], "func", None) is read
-                if isinstance(read, ast.expr) and not is_made:
-                    found.append((f"tests for `{word}`", Place(source, read)))
+    if _REF_TYPE.search(source.raw) and b"VarHandleOp" not in source.raw:
+        for text in source.index.strings:
+            node: ast.AST = text
+            while not isinstance(node, (ast.Compare, ast.stmt)):
+                node = source.index.parent[node]
+            if isinstance(node, ast.Compare) and _REF_TYPE.match(repr(text.value).encode()):
+                found.append((f"looks for the type {text.value!r}", Place(source, text)))
+    for word in filter(source.contains, ("_is_ref_dtype", "RefVariable")):
+        for read in source.index.reads.get(word, ()):
+            is_made = getattr(source.index.parent[read], "func", None) is read
+            if isinstance(read, ast.expr) and not is_made:
+                found.append((f"tests for `{word}`", Place(source, read)))
     return found
 
 

@@ -10,7 +10,7 @@ from migrate.analysis.entries import Analysis, Site
 from migrate.analysis.trace import Entered, Frame, Place
 from migrate.plan import hazards, holders, loop_bodies, regions
 from migrate.plan.records import Refusal
-from migrate.plan.tapes import Form, Setbacks, Use
+from migrate.plan.tapes import Form, Setbacks, Use, hops
 
 _WALLS = {
     Entered.THREAD: "another thread",
@@ -60,13 +60,18 @@ def _stay_nearby(uses: list[Use]) -> bool:
     for frames in zip(*visible, strict=False):
         pairs = list(zip(uses, frames, strict=True))
         is_one_function = len({frame.function and frame.function.node for frame in frames}) == 1
-        if is_one_function and all(
-            use.owner and frame in use.owner.chain() for use, frame in pairs
-        ):
+        if is_one_function and all(_can_take_over(frame, use.owner) for use, frame in pairs):
             for use, frame in pairs:
                 use.owner = frame
             return True
     return False
+
+
+def _can_take_over(frame: Frame, owner: Frame | None) -> bool:
+    """A tape that one lap or branch can open for itself is better opened there."""
+    if owner is None or frame not in owner.chain():
+        return False
+    return not any(f.entered in (*_WALLS, Entered.LOOP_BODY) for f in hops(owner, frame))
 
 
 def _lift(uses: list[Use]) -> None:

@@ -13,9 +13,8 @@ from migrate import survey
 from migrate.analysis.entries import Analysis, Site
 from migrate.analysis.reach import Reach, find_reach
 from migrate.analysis.trace import GradientCall, Place, Run, Switch
-from migrate.plan import switches
+from migrate.plan import skimmed, switches
 from migrate.plan.flow import follow
-from migrate.plan.hazards import skimmed_runs
 from migrate.plan.names import Names
 from migrate.plan.records import Finding, Plan, Refusal
 from migrate.symbolic import contents, libraries
@@ -126,7 +125,7 @@ class SymbolicPlanner:
         setting = seen.setting(calls)
         yield from (finding for unit in units for finding in unit.assumptions)
         own = replace(site, executions=tuple(calls))
-        yield from (finding for _, finding in skimmed_runs(seen.analysis, own))
+        yield from (finding for _, finding in skimmed.runs_to(seen.analysis, own))
         if way is not Way.FUNCTION and (setting or not seen.keeps_session(site)):
             why = setting or failed[0]
             message = f"assumes that eager execution stays off, as {why.message}"

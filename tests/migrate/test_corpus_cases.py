@@ -21,6 +21,7 @@ REFUSED = {
     "override_scope_with_two_results": {"RT201"},
     "ref_variable_read_after_update": {"RT105"},
     "regularizer_set_on_the_scope": {"RT208"},
+    "rows_taken_from_an_override": {"RT201"},
     "stop_gradients_on_one_split_output": {"RT214"},
     "variable_asks_to_be_a_ref": {"RT220"},
     "variable_changes_its_shape": {"RT105"},

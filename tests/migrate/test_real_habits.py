@@ -3,6 +3,8 @@
 import pytest
 from support import contents
 
+from migrate.analysis.machine import Machine
+
 V1 = "import tensorflow.compat.v1 as tf\ntf.disable_v2_behavior()\n"
 MODEL = (
     "import tensorflow.compat.v1 as tf\n"
@@ -91,3 +93,58 @@ def test_a_variable_that_a_branch_updates_cannot_stay_a_ref(migrated):
     )
     assert result.codes == {"RT105"}
     assert contents(new) == contents(old)
+
+
+SLIM = """
+    import tensorflow as tf
+    slim = tf.contrib.slim
+
+    decay = slim.l2_regularizer(0.3)
+    start = tf.constant_initializer(0.2)
+    layers = [slim.conv2d, slim.separable_conv2d]
+    with slim.arg_scope(layers, weights_regularizer=decay, weights_initializer=start):
+        h = slim.conv2d(tf.ones([1, 3, 3, 1]), 2, 2)
+        h = {}
+    loss = tf.reduce_mean(tf.sin(h)) + tf.losses.get_regularization_loss()
+    g = tf.gradients(loss, tf.trainable_variables())
+    s = tf.Session()
+    s.run(tf.global_variables_initializer())
+    print(s.run(g))
+    """
+
+
+def test_slims_weight_decay_is_recorded(migrated, tf1_runner):
+    old, new, result = migrated(SLIM.format("slim.conv2d(h, 1, 1)"))
+    assert result.status == 0, result.err
+    tf1_runner.assert_same(old, new)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "slim.separable_conv2d(h, None, 2)",
+        "slim.repeat(h, 1, slim.separable_conv2d, None, 2)",
+        "slim.batch_norm(h, param_regularizers={'beta': decay})",
+    ],
+)
+def test_but_not_where_slim_makes_the_variables_itself(layer, migrated):
+    assert migrated(SLIM.format(layer))[2].codes == {"RT208"}
+
+
+@pytest.mark.parametrize(
+    ("script", "codes"),
+    [
+        ("g = tf.gradients(x * x, x)\nbusy(x)", set()),
+        ("busy(x)\ng = tf.gradients(x * x, x)", {"RT109"}),
+        ("for _ in range(2):\n    g = tf.gradients(x * x, x)\n    x = busy(x)", {"RT103", "RT109"}),
+        ("w = tf.Variable(1.0)\ng = tf.gradients(w * x, w)\nbusy(x)", {"RT109"}),
+        ("g = tf.gradients(x * x, x)\nbusy(x)\nprint('gradients/mul_grad')", {"RT109"}),
+    ],
+)
+def test_work_past_the_budget_holds_back_only_what_it_may_affect(
+    script, codes, migrated, monkeypatch
+):
+    reset = Machine.reset
+    monkeypatch.setattr(Machine, "reset", lambda m, _: reset(m, 100))
+    busy = "def busy(x):\n" + "    x = tf.sin(x)\n" * 200 + "    return x\n"
+    assert migrated(f"{V1}{busy}x = tf.constant(1.0)\n{script}\n")[2].codes == codes

@@ -10,6 +10,9 @@ FUNCTION = "import tensorflow as tf\n"
 CASES = [
     ("RT101", FUNCTION + "def f(x, gate):\n    return tf.gradients(tf.sin(x) * gate, x)"),
     ("RT102", FUNCTION + "def f(y, x):\n    return tf.gradients(y, x)"),
+    ("RT112", V1 + "import json\nk = json.loads('{}')\ng = tf.gradients(x * x, x, **k)"),
+    ("RT112", V1 + "y = x * x if input() else tf.Variable(1.0)\ng = tf.gradients(y, x)"),
+    ("RT215", V1 + "options = {'grad_ys': x}\ng = tf.gradients(x * x, x, **options)"),
     ("RT103", V1 + "import zoo\ng = tf.gradients(zoo.network(x), x)"),
     (
         "RT104",
@@ -119,7 +122,9 @@ def test_a_tape_does_not_cross_the_gradient_of_an_outside_callers_graph(migrated
 def test_a_program_past_the_budget_needs_proof(migrated):
     doubling = "".join(f"def f{n}(v):\n    return f{n + 1}(f{n + 1}(v))\n" for n in range(30))
     old, new, result = migrated(
-        V1 + doubling + "def f30(v):\n    return v\ng = tf.gradients(x * x, x)\nf0(x)"
+        V1
+        + doubling
+        + "def f30(v):\n    return v\nw = tf.Variable(1.0)\ng = tf.gradients(x * w, w)\nf0(x)"
     )
     assert result.codes == {"RT109"}
     assert contents(new) == contents(old)
