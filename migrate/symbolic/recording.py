@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from migrate.analysis.heap import Value
 from migrate.analysis.trace import Frame, GradientCall, Place, Step
 from migrate.analysis.values import Kind, Node, Trait, ancestors, candidates
 from migrate.plan import regions
@@ -18,7 +19,7 @@ from migrate.plan.flow import Flow, follow, place_of
 from migrate.plan.records import Finding, Refusal
 from migrate.plan.regions import Region
 from migrate.symbolic import dominance, handover
-from migrate.symbolic.contents import LOADED, may_branch, package_of
+from migrate.symbolic.contents import LOADED, may_branch
 from migrate.symbolic.facts import Facts, Sort, candidates_in, during
 from migrate.symbolic.slicing import Slice
 from migrate.symbolic.units import Recording, Unit, require_plain_place, target_and_source
@@ -32,10 +33,11 @@ def recorded_unit(facts: Facts, call: GradientCall) -> Unit:
     step = require_plain_place(call.step, call.place.node, "the call")
     flow = follow(call)
     _check_path(facts, flow)
-    far = [s for s in flow.steps if not _is_under(s, call.frame)]
+    steps = list(dict.fromkeys([*flow.steps, *_cached_calls(facts, flow)]))
+    far = [s for s in steps if not _is_under(s, call.frame)]
     hops = handover.route(facts, call, lambda frame: all(_is_under(s, frame) for s in far))
     home, link = (hops[-1].giver, hops[-1].step) if hops else (call.frame, step)
-    recorded = far if hops else flow.steps
+    recorded = far if hops else steps
     regions.refuse_unrecorded(home, recorded)
     if link and link.end < min(s.start for s in recorded):
         recorded = [link, *recorded]  # a loss that is given the tape before the model is called
@@ -48,7 +50,7 @@ def recorded_unit(facts: Facts, call: GradientCall) -> Unit:
     # Keras calls a loss as often as it likes.
     is_loss = any(hop.taker in facts.losses for hop in hops)
     found.is_persistent = is_loss or _is_used_again(flow, first)
-    near = [s for s in flow.steps if s not in far]
+    near = [s for s in steps if s not in far]
     if hops and near and not _holds(found.region, step):
         regions.refuse_unrecorded(call.frame, near)
         found.resumed = _region(call.frame, near, step)
@@ -58,7 +60,6 @@ def recorded_unit(facts: Facts, call: GradientCall) -> Unit:
         found.region, found.hoists_target = _shortened(found.region), True
     if found.is_persistent and _holds(found.resumed or found.region, step):
         raise Refusal("RT233", "the gradient would be taken again while the tape records")
-    _check_cache(facts, unit, flow)
     unit.assumptions += _assumptions(facts, unit)
     return unit
 
@@ -160,21 +161,22 @@ def _is_used_again(flow: Flow, first: Step) -> bool:
     )
 
 
-def _check_cache(facts: Facts, unit: Unit, flow: Flow) -> None:
-    """Keras 2.2 answers a model's second call on a tensor from its cache, and makes no op."""
-    if package_of(facts, unit) != "keras":
-        return
-    start = unit.slice.anchor.start
-    for node, (callee, given) in facts.applied.items():
-        for other, (earlier, had) in facts.applied.items() if node in flow.path else ():
-            tensors = [{member for n in own for member in candidates(n)} for own in (given, had)]
-            if other.time < start and tensors[0] & tensors[1]:
-                parts = [facts.behind(candidates_in(model)).keys() for model in (callee, earlier)]
-                if any(
-                    n in facts.models or facts.sort(n) is Sort.FOREIGN for n in parts[0] & parts[1]
-                ):
-                    message = "the model was called on this tensor before the tape could open"
-                    raise Refusal("RT232", message, place_of(other))
+def _cached_calls(facts: Facts, flow: Flow) -> Iterator[Step]:
+    """Keras 2.2 answers a model's second call on a tensor with the first call's result."""
+
+    def models(callee: Value) -> set[Node]:
+        parts = facts.behind(candidates_in(callee))
+        return {n for n in parts if n in facts.models or facts.sort(n) is Sort.FOREIGN}
+
+    on_source = {
+        node: models(callee)
+        for node, (callee, given) in facts.applied.items()
+        if any(member in flow.sources for tensor in given for member in candidates(tensor))
+    }
+    for node in on_source.keys() & flow.path:
+        for other, parts in on_source.items():
+            if other.step and other.time < node.time and parts & on_source[node]:
+                yield other.step
 
 
 def _assumptions(facts: Facts, unit: Unit) -> Iterator[Finding]:

@@ -66,6 +66,8 @@ class Rewriter:
         self._rename_locals()
         for number, feed in enumerate(unit.feeds.items if unit.feeds else ()):
             feed.name = self.local(("feed", number), feed.wishes)
+        for joined in (part.node for part in self.slice.bindings if type(part.node) is ast.Call):
+            self.renamed[ast.unparse(joined)] = self.local(joined, ["input_tensor"])
         self.probe = Probe(facts, unit, self.local)
         self._replace_roots()
         self._bypass_cache()

@@ -11,6 +11,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from migrate.analysis import syntax
 from migrate.analysis.heap import UNSET
 from migrate.analysis.trace import Frame, Place, Step
 from migrate.analysis.values import Node, leaves
@@ -281,12 +282,22 @@ class Slicer:
         for node in self.facts.behind(self.slice.root_nodes) if self.facts.bindings else ():
             if binding := self.facts.bindings.get(node):
                 place = Place(binding.step.frame.source, binding.call)
-                if binding.step not in self.earlier or not isinstance(binding.argument, ast.Name):
-                    message = "the model is built on a tensor that has no name here"
+                if binding.step not in self.earlier or not _can_be_repeated(binding):
+                    message = "the model is built on a tensor that cannot be computed again here"
                     raise Refusal("RT233", message, place)
                 part = expression_part(self.facts, binding.argument, binding.step, binding.step)
                 self.slice.bindings[part] = binding
                 self.parts[part] = None
+
+
+def _can_be_repeated(binding: Binding) -> bool:
+    """Whether the tensor has a name, or joins named ones in a statement that names the model."""
+    argument, statement = binding.argument, binding.step.statement
+    if not (isinstance(argument, ast.Call) and isinstance(statement, ast.Assign)):
+        return isinstance(argument, ast.Name)
+    given = (*argument.args, *(keyword.value for keyword in argument.keywords))
+    is_join = dominance.path_of(argument.func).endswith((".concatenate", ".concat"))
+    return is_join and statement.value is binding.call and all(map(syntax.is_plain, given))
 
 
 def _only_looks(statement: ast.stmt) -> bool:

@@ -107,6 +107,9 @@ class Writer:
             lines = block if number < taping.end else rest
             if isinstance(part.node, ast.stmt):
                 lines += self.excerpts.statement(part.node, part.node not in changes.staying)
+            elif part in found.bindings and isinstance(part.node, ast.Call):
+                name = changes.renamed[ast.unparse(part.node)]
+                lines += self.excerpts.expression(f"{name} = ", (part.node,))
             elif self.unit.feeds and part is max(found.finals, key=lambda final: final.start):
                 nodes = (final.node for final in found.finals if isinstance(final.node, ast.expr))
                 result: Code = tuple(piece for node in nodes for piece in (", ", node))[1:]
@@ -133,7 +136,8 @@ class Writer:
         actual = [(feed.name, feed.is_many) for feed in feeds.of_model]
         for binding in self.slice.bindings.values():
             symbolic.append((self._bound_input(binding), False))
-            actual.append((ast.unparse(binding.argument), False))
+            text = ast.unparse(binding.argument)
+            actual.append((self.changes.renamed.get(text, text), False))
         if not symbolic:
             message = "none of the fed tensors is an input of the model"
             raise Refusal("RT233", message, self.unit.place)
@@ -147,12 +151,14 @@ class Writer:
         """The name of the Keras input that a computed tensor was made into."""
         name, statement = ast.unparse(binding.argument), binding.step.statement
         is_input = ast.unparse(binding.call.func).endswith("Input")
-        if is_input and isinstance(statement, ast.Assign) and statement.value is binding.call:
-            name = ast.unparse(statement.targets[0])
+        is_joined = isinstance(binding.argument, ast.Call)
+        is_named = isinstance(statement, ast.Assign) and statement.value is binding.call
+        if is_named and (is_input or is_joined):
+            name = ast.unparse(next(dominance.stored_by(statement)))
         key = binding.step.within.environment.scope_of(name), name
         for write in during(self.facts.writes_of[key], binding.step.end, self.slice.anchor.start):
             raise Refusal("RT233", f"`{name}`, the model's input, is set again", write.place)
-        return name
+        return f"{name}.input" if is_joined and not is_input else name
 
     def _mode(self) -> str:
         return self.changes.local("mode", ["mode"])

@@ -52,7 +52,9 @@ def penalty_at(point):
         squared = y_pred * y_pred
         return K.mean(K.square(K.gradients(K.sum(squared), point)[0] - y_true))
     return penalty
-score = network()(mixed)
+critic = network()
+critic(mixed)  # Keras 2.2 gives this result again below
+score = critic(mixed)
 model = tf.keras.Model([real, fake], score)
 model.compile("sgd", penalty_at(mixed))
 train(model, np.ones((5, 1)))
@@ -96,7 +98,9 @@ critic = network()
 """
 COMPILED = 'tf.keras.Model([real, fake], score).compile("sgd", partial(penalty, at=mixed))\n'
 LEFT = {
-    "Keras 2.2 has the call in its cache": "critic(mixed)\nscore = critic(mixed)\n" + COMPILED,
+    "Keras 2.2 has the call in its cache": "def make():\n    point = layers.Input((3,))\n"
+    + "    critic(point)\n    return point\nmixed = make()\nscore = critic(mixed)\n"
+    + COMPILED,
     "recurrent layer": "score = layers.LSTM(1)(layers.Reshape((3, 1))(mixed))\n" + COMPILED,
     "output of a model on it": "score = tf.keras.Model([real, fake], critic(mixed)).output\n"
     + COMPILED,
