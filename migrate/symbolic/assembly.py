@@ -3,33 +3,23 @@
 from __future__ import annotations
 
 import ast
-import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
 
-from migrate.analysis import syntax, tf_names
 from migrate.analysis.entries import Analysis
 from migrate.analysis.project import Project, Source
 from migrate.analysis.trace import Place
-from migrate.plan.names import first_free_statement
 from migrate.plan.records import (
-    AddArgument,
     AddParameter,
-    Block,
-    Edit,
     Finding,
-    Insert,
     Plan,
     Refusal,
-    Remove,
     Replace,
 )
-from migrate.source.document import last_line
-from migrate.symbolic import porting, recorder, suppliers
-from migrate.symbolic.contents import fixes_phase, may_branch
+from migrate.symbolic import conflicts, porting, recorder, suppliers
 from migrate.symbolic.facts import Facts
-from migrate.symbolic.helper import Helper, call_with_override, with_phase_first
 from migrate.symbolic.liveness import Liveness
+from migrate.symbolic.preamble import Preamble
 from migrate.symbolic.rewriting import Rewrite, Rewriter
 from migrate.symbolic.spelling import Spelling
 from migrate.symbolic.units import Unit
@@ -47,13 +37,9 @@ class Assembly:
     def __init__(self, analysis: Analysis, facts: Facts, units: list[Unit], others: Plan) -> None:
         self.analysis, self.facts, self.others = analysis, facts, others
         self.liveness = Liveness(analysis.project, facts, units)
-        self.spellings: dict[Source, Spelling] = {}
+        self.preambles: dict[Source, Preamble] = {}
         self.rewrites: dict[Unit, Rewrite] = {}
         self.total = Rewrite()
-        self.helpers: dict[Source, Helper] = {}
-        self.extras: dict[Source, dict[str, list[str]]] = defaultdict(dict)
-        """The lines of the smaller helpers, by name."""
-        self.first_use: dict[Source, int] = {}
         for stage in (self._write, self._check):
             for unit in units:
                 try:
@@ -61,13 +47,13 @@ class Assembly:
                 except Refusal as refusal:
                     raise UnitRefusal(unit, refusal.finding) from None
 
+    def _preamble(self, source: Source) -> Preamble:
+        if source not in self.preambles:
+            self.preambles[source] = Preamble(source, self.others)
+        return self.preambles[source]
+
     def _spelling(self, source: Source) -> Spelling:
-        if source not in self.spellings:
-            blocks = (edit for edit in self.others.edits.get(source, []) if isinstance(edit, Block))
-            texts = (str(text) for b in blocks for text in (b.header, *b.prelude, *b.closing))
-            taken = {word for text in texts for word in re.findall(r"\w+", text)} - {"tf"}
-            self.spellings[source] = Spelling(source, taken)
-        return self.spellings[source]
+        return self._preamble(source).spelling
 
     def _rewrite(self, unit: Unit) -> Rewrite:
         if unit.recording:
@@ -84,41 +70,22 @@ class Assembly:
             raise Refusal("RT233", _SEVERAL_WAYS, unit.place)
         for source, edit in rewrite.edits:
             self.total.add(source, edit)
-        source, anchor = unit.place.source, unit.slice.anchor
-        spelling = self._spelling(source)
-        for used, node in (unit.place, anchor.place):
-            self.first_use[used] = min(self.first_use.get(used, 2**62), node.lineno)
-        if unit.override:
-            name = spelling.name(None, "override", "call_with_override")
-            self.extras[source][name] = call_with_override(name, spelling.tensorflow(anchor))
-        if not (unit.feeds and unit.sink):
-            return
-        for edit in porting.renamed_ends(self.facts, self.liveness, unit):
-            self.total.add(source, edit)
-        if unit.supplies:
-            return
-        if unit.feeds.phase_leads:
-            name = spelling.name(None, "phase", "with_phase_first")
-            self.extras[source][name] = with_phase_first(name)
-        package = re.sub(r"\.backend\..*", "", tf_names.canonical(unit.sink.function))
-        name = spelling.name(None, "helper", "array_function")
-        helper = Helper(name, spelling.tensorflow(anchor), spelling.backend(anchor, package))
-        helper = self.helpers.setdefault(source, helper)
-        helper.takes_phase |= unit.feeds.has_phase
-        helper.splits_phases |= unit.feeds.has_phase and fixes_phase(self.facts, unit)
-        helper.takes_lists = package == "keras"
-        helper.keeps_intermediates = self.facts.keeps_intermediates
-        helper.has_control_flow |= may_branch(self.facts, unit)
-        for edit in porting.spare_placeholders(self.facts, self.liveness, unit, spelling):
+        for source, node in (unit.place, unit.slice.anchor.place):
+            preamble = self._preamble(source)
+            preamble.first_use = min(preamble.first_use, node.lineno)
+        source = unit.place.source
+        self._preamble(source).serve(self.facts, unit)
+        for edit in porting.edits(self.facts, self.liveness, unit, self._spelling(source)):
             self.total.add(source, edit)
 
     def _check(self, unit: Unit) -> None:
+        check_callers = partial(conflicts.require_only_callers, self.analysis, self.facts)
         if unit.returned and unit.sink:
             home = unit.sink.step.frame.source
             function = home.index.function(unit.sink.call)
             assert function is not None
             ours = {other.call for other in self.liveness.units if other.returned is unit.returned}
-            self._check_callers(home, function, ours)
+            check_callers(Place(home, function), ours)
         if unit.supplier:
             receiver = unit.slice.frame.function
             assert receiver and isinstance(receiver.node, ast.FunctionDef)
@@ -126,67 +93,25 @@ class Assembly:
             served = (u.supplier for u in self.liveness.units if u.call is unit.call)
             calls = {supplier.call for supplier in served if supplier}
             if unit.supplier.holder is None:
-                self._check_callers(unit.place.source, receiver.node, calls)
+                check_callers(Place(unit.place.source, receiver.node), calls)
         for source, edit in self.rewrites[unit].edits:
             require_changeable(self.analysis.project, source)
             if isinstance(edit, AddParameter):
-                self._check_callers(source, edit.function, self._passing(edit.name))
+                check_callers(Place(source, edit.function), self._passing(edit.name))
             for home, other in self.total.edits:
-                if home is source and other != edit and _clash(edit, other):
+                if home is source and other != edit and conflicts.clash(edit, other):
                     node = edit.node if isinstance(edit, Replace) else None
                     raise Refusal("RT233", _SEVERAL_WAYS, Place(source, node) if node else None)
-            if any(_overlap(edit, other) for other in self.others.edits.get(source, [])):
+            if any(conflicts.overlap(edit, other) for other in self.others.edits.get(source, [])):
                 raise Refusal("RT234", "its lines are part of another call's rewrite", unit.place)
 
     def _passing(self, name: str) -> set[ast.Call]:
         handed = (item for rewrite in self.rewrites.values() for item in rewrite.handed.items())
         return {call for call, names in handed if name in names}
 
-    def _check_callers(
-        self, source: Source, function: syntax.Definition, ours: Iterable[ast.expr]
-    ) -> None:
-        """Every call of a function whose use changes has to be one that changes with it."""
-        trace = self.analysis.trace
-        hops = (hop for u in self.rewrites if u.recording for hop in u.recording.hops)
-        as_loss = {hop.taker: hop.call for hop in hops if hop.taker in self.facts.losses}
-        passing = {c for c in ours if c in as_loss.values() or trace.callees[c] == {function}}
-        owner = source.index.parent[function]
-        is_constructor = function.name == "__init__" and isinstance(owner, ast.ClassDef)
-        name = getattr(owner, "name", "") if is_constructor else function.name
-        project = self.analysis.project
-        mentions = (
-            (user, node)
-            for user in project.importers_with(source, name)
-            for node in (user.index.reads.get(name, []) if user.parsed else ())
-            if isinstance(node, ast.expr)
-        )
-        message = f"`{name}` has to change, and has other callers"
-        for user, node in mentions:
-            parent = user.index.parent[node]
-            is_called = getattr(parent, "func", None) is node
-            callees = trace.callees.get(parent, {function}) if is_called else {function}
-            if parent not in passing and function in callees:
-                raise Refusal("RT234", message, Place(user, node))
-        if (
-            function in self.analysis.open_functions
-            or function.decorator_list
-            or any(
-                as_loss.get(frame, frame.call) not in passing for frame in trace.frames[function]
-            )
-        ):
-            raise Refusal("RT234", message, Place(source, function))
-
     def add_to(self, plan: Plan) -> None:
-        for source, spelling in self.spellings.items():
-            inserts = (edit for edit in plan.edits.get(source, []) if isinstance(edit, Insert))
-            present = {line for edit in inserts for line in edit.lines}
-            lines = [line for line in spelling.imports if line not in present]
-            functions = [helper.lines()] if (helper := self.helpers.get(source)) else []
-            functions += self.extras[source].values()
-            lines += [line for function in functions for line in ("", "", *function)]
-            lines += [""] * bool(functions)
-            if lines:
-                plan.add(source, _after_imports(source, self.first_use.get(source, 2**62), lines))
+        for preamble in self.preambles.values():
+            preamble.add_to(plan)
         for source, edit in self.total.edits:
             plan.add(source, edit)
 
@@ -226,49 +151,3 @@ def _at_call(unit: Unit, rewrite: Rewrite) -> object:
     if found := unit.recording:
         return found.resumed, found.hoists_target, bool(found.hops)
     return rewrite
-
-
-def _clash(edit: Edit, other: Edit) -> bool:
-    match edit, other:
-        case Replace(), Replace():
-            return edit.node is other.node
-        case AddArgument(), AddArgument():
-            return edit.call is other.call and edit.keyword == other.keyword
-        case Block(), (Block() | Insert() | Remove()):
-            return _overlap(edit, other)
-    return False
-
-
-def _overlap(edit: Edit, other: Edit) -> bool:
-    (first, last), (start, end) = _lines(edit), _lines(other)
-    return start <= last and first <= end
-
-
-def _lines(edit: Edit) -> tuple[int, int]:
-    if isinstance(edit, Block):
-        last = edit.statements[max(edit.first, edit.end - (not edit.closing))]
-        return edit.statements[edit.first].lineno, last_line(last)
-    if isinstance(edit, AddParameter):
-        return edit.function.lineno, edit.function.lineno
-    if isinstance(edit, (Insert, Remove)):
-        line = edit.statement.lineno
-        is_import = isinstance(edit.statement, (ast.Import, ast.ImportFrom))
-        return (0, -1) if is_import else (line, last_line(edit.statement))
-    node = edit.node if isinstance(edit, Replace) else edit.call
-    return node.lineno, last_line(node)
-
-
-def _after_imports(source: Source, first_use: int, lines: list[str]) -> Insert:
-    document = source.document
-    imports = [
-        statement
-        for statement in document.tree.body
-        if isinstance(statement, (ast.Import, ast.ImportFrom))
-        if statement.lineno < first_use and document.ends_line(statement)
-    ]
-    if not imports:
-        return Insert(first_free_statement(source), (*lines, ""), after=False)
-    below = document.lines[last_line(imports[-1]) :][:2]
-    blank = next((n for n, line in enumerate(below) if line.strip()), len(below))
-    kept = [*lines[:-1], *[""] * (2 - blank)] if not lines[-1] else lines
-    return Insert(imports[-1], tuple(kept), after=True)

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from migrate.analysis import syntax
 from migrate.analysis.trace import Entered, Frame, Step
 from migrate.analysis.values import Box, is_data, present
-from migrate.symbolic.dominance import stored_by
+from migrate.symbolic.dominance import bound_arguments, stored_by
 from migrate.symbolic.facts import Facts, Key, Read, during
 
 _VIEWS = {"reshape", "ravel", "view", "squeeze", "transpose"}
@@ -56,13 +56,11 @@ class Changes:
             function, call = frame.function.node, frame.call
             body = function.body if isinstance(function.body, list) else []
             names = _other_names(names, [group for own in body for group in _groups(own)])
+            given = bound_arguments(function, call, bool(frame.receiver))
+            passed = [node for name, node in (given or {}).items() if name in names]
+            is_unsure = given is None or "" in given or function.args.vararg
             parameters = [arg.arg for arg in syntax.parameters(function)][bool(frame.receiver) :]
-            given = [*zip(parameters, call.args, strict=False)]
-            given += [(keyword.arg or "", keyword.value) for keyword in call.keywords]
-            is_unpacked = any(not name or isinstance(node, ast.Starred) for name, node in given)
-            is_unsure = is_unpacked or function.args.vararg or frame.entered is not Entered.DIRECTLY
-            passed = [node for name, node in given if name in names]
-            if is_unsure and names & {*parameters}:
+            if (is_unsure or frame.entered is not Entered.DIRECTLY) and names & {*parameters}:
                 passed = [*call.args, *(keyword.value for keyword in call.keywords)]
             names = (names - syntax.bindings(function).local).union(*map(_viewed, passed))
             frame = frame.caller

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from migrate.analysis import tf_names
 from migrate.analysis.project import Project
 from migrate.analysis.trace import Switch
-from migrate.analysis.values import Kind, Node, Trait
+from migrate.analysis.values import ANY_TEXT, Kind, Node, Trait
 from migrate.plan.flow import place_of, traits_of
 from migrate.plan.records import Finding, Refusal
 from migrate.plan.runtime import last_setting, may_be_tf1
@@ -16,9 +16,11 @@ from migrate.symbolic.facts import INERT, Facts, Sort
 from migrate.symbolic.units import Unit
 
 _PACKAGE = re.compile(r".*?keras\b")
-LOADED = "load_model|model_from"
-STATISTICS = rf"BatchNormalization|applications\.(?!(\w+\.)?VGG)\w*\.?[A-Z]|{LOADED}"
-STOCHASTIC = rf"Dropout|Noise|applications\.(?!(\w+\.)?VGG)\w*\.?[A-Z]|{LOADED}"
+LOADED = rf"load_model|model_from|from_config|layers\.deserialize|{ANY_TEXT}"
+"""What makes layers that are not in sight."""
+_MAY_HOLD_ANY = rf"applications\.(?!(\w+\.)?VGG)\w*\.?[A-Z]|{LOADED}"
+STATISTICS = f"BatchNormalization|{_MAY_HOLD_ANY}"
+STOCHASTIC = rf"Dropout|Noise|layers\.\S*Random[A-Z]|{_MAY_HOLD_ANY}"
 _SLICES_WEIGHTS = r"\.(Conv|CuDNN)?(LSTM|GRU)"
 
 
@@ -131,7 +133,7 @@ def old_versions(project: Project, facts: Facts, unit: Unit) -> Iterator[Finding
         yield Finding("RT133", message)
     if package_of(facts, unit) == "keras" and has_weights_as_source(facts, unit):
         for node in unit.behind:
-            if re.search(_SLICES_WEIGHTS, facts.made_by.get(node, "")):
+            if re.search(_SLICES_WEIGHTS, facts.makers([node])):
                 message = "Keras 2.2 slices this layer's weights once, where no tape records"
                 raise Refusal("RT232", message, place_of(node))
         if may_hold(facts, unit, LOADED):

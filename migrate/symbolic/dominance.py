@@ -107,3 +107,13 @@ def hides(index: syntax.Index, read: ast.expr, statement: ast.stmt) -> bool:
     return statement.lineno > read.lineno and all(
         is_within(index, found, loop) for loop in shared if is_within(index, statement, loop)
     )
+
+
+def bound_arguments(
+    function: syntax.Callable, call: ast.Call, has_receiver: bool
+) -> dict[str, ast.expr] | None:
+    """What the call writes for each parameter, with "" for `**more`. None if it has a `*more`."""
+    if any(isinstance(argument, ast.Starred) for argument in call.args):
+        return None
+    names = [arg.arg for arg in (*function.args.posonlyargs, *function.args.args)][has_receiver:]
+    return dict(zip(names, call.args, strict=False)) | {k.arg or "": k.value for k in call.keywords}

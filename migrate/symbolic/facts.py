@@ -184,6 +184,8 @@ class Facts:
         self.weights: dict[Node, str] = {}
         """What stands for weights, with the attribute that gave them."""
         self.made_by: dict[Node, str] = {}
+        self.inherited: dict[Node, str] = {}
+        """For a layer of the program's own, the class of Keras that it derives from."""
         self.bindings: dict[Node, Binding] = {}
         self.layer_calls: dict[Node, tuple[int, int]] = {}
         """When the call that gave a tensor began and ended."""
@@ -217,8 +219,8 @@ class Facts:
         """The program turns output_all_intermediates on."""
         self.overrides: dict[Step, Value] = {}
         """What each statement gave to gradient_override_map."""
-        self.losses: dict[Frame, Value] = {}
-        """The calls that `compile()` makes, each with the loss as it was given."""
+        self.losses: dict[Frame, Read | None] = {}
+        """The calls that `compile()` makes, each with the `partial(...)` that it goes through."""
         self.updaters: list[Node] = []
         """What was handed to an optimiser, or to K.function as an update."""
         self._holders: dict[tuple[Node, int], list[tuple[Node, int]]] = {}
@@ -233,12 +235,18 @@ class Facts:
         self.parts[part] = tuple(holders)
         return part
 
+    def note(self, m: Machine, act: Act) -> None:
+        self.effects.append(Effect(m.heap.time, act, m.place))
+
+    def given(self, m: Machine, arguments: Arguments) -> Sort:
+        return self.sort(m.sequence(list, arguments.all()))
+
     def is_in_layer(self, time: int) -> bool:
         return any(start < time < end for start, end in self.layer_calls.values())
 
     def makers(self, nodes: Iterable[Node]) -> str:
         """The names of the TensorFlow functions and classes that made the nodes."""
-        return " ".join({self.made_by.get(node, "") for node in nodes})
+        return " ".join({self.made_by.get(n) or self.inherited.get(n, "") for n in nodes})
 
     def sort(self, value: Value, time: int | None = None) -> Sort:
         found = INERT

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from migrate.analysis.trace import Entered, Frame, GradientCall, Step
-from migrate.analysis.values import Wrapped
 from migrate.plan.records import Refusal
 from migrate.symbolic.facts import Facts
 
@@ -31,15 +30,14 @@ def route(facts: Facts, call: GradientCall, is_home: Callable[[Frame], bool]) ->
 
 
 def _hop(facts: Facts, frame: Frame) -> Hop:
-    function, loss = frame.function, facts.losses.get(frame)
+    function, made = frame.function, facts.losses.get(frame)
     is_def = function and isinstance(function.node, ast.FunctionDef)
     if is_def and frame.call and frame.caller and frame.entered is Entered.DIRECTLY:
         return Hop(frame, frame.caller, frame.call, frame.called_in)
-    if is_def and isinstance(loss, Wrapped):
-        made = next(read for read in facts.reads if read.value is loss)
-        if isinstance(made.node, ast.Call) and made.step and made.step.frame is made.frame:
+    if is_def and made and isinstance(made.node, ast.Call):
+        if made.step and made.step.frame is made.frame:
             return Hop(frame, made.frame, made.node, made.step)
-    elif function and loss is function:
+    elif function and frame in facts.losses and not made:
         for read in facts.reads:
             if read.frame.environment is function.closure:
                 return Hop(frame, read.frame, None, None)

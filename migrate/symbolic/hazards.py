@@ -1,4 +1,4 @@
-"""What would make a second call of the model, or a second run of the slice, give other numbers."""
+"""What would make a second call of the model give other numbers."""
 
 from __future__ import annotations
 
@@ -12,16 +12,13 @@ from migrate.analysis.trace import Entered, Frame, GradientCall, Place
 from migrate.analysis.values import (
     Function,
     Kind,
-    Node,
     Trait,
-    candidates,
     nodes_in,
     present,
 )
 from migrate.plan.flow import place_of
 from migrate.plan.records import Finding, Refusal
-from migrate.source.document import last_line
-from migrate.symbolic import layers, lookups, overrides, settings
+from migrate.symbolic import layers, moving, overrides, settings
 from migrate.symbolic.contents import (
     STATISTICS,
     STOCHASTIC,
@@ -29,11 +26,8 @@ from migrate.symbolic.contents import (
     is_phase_set,
     is_unseen_model,
 )
-from migrate.symbolic.facts import ROOT, SYMBOLIC, Act, Facts, Key, Read, Sort, during, items_at
-from migrate.symbolic.slicing import steps_between
+from migrate.symbolic.facts import ROOT, SYMBOLIC, Act, Facts, Key, Sort, during, items_at
 from migrate.symbolic.units import Unit
-
-_LEAVES_EARLY = (ast.Return, ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal)
 
 
 def is_in_layer_or_loss(facts: Facts, call: GradientCall, is_evaluated: bool) -> bool:
@@ -58,8 +52,7 @@ def check(facts: Facts, unit: Unit) -> None:
     slices = [found, unit.supplier.slice] if unit.supplier else [found]
     unit.override = overrides.find(facts, unit)
     _check_model(facts, unit)
-    unit.lookups = lookups.find(facts, unit)
-    _check_statements(facts, unit)
+    moving.check(facts, unit)
     layers.check(facts, unit)
     computed = facts.behind(wanted, Sort.DERIVED)
     for node in computed:
@@ -141,79 +134,6 @@ def _captured(facts: Facts, unit: Unit) -> Iterator[tuple[Key, int, Place]]:
 
 def _builds(frame: Frame) -> bool:
     return frame.function is not None and getattr(frame.function.node, "name", "") == "build"
-
-
-def _check_statements(facts: Facts, unit: Unit) -> None:
-    found, source = unit.slice, unit.slice.frame.source
-    document, has_phase = source.document, bool(unit.feeds and unit.feeds.has_phase)
-    settled = {*unit.lookups, unit.sink and unit.sink.call}
-    hoisted = [(read.start, read.time) for read, _ in found.roots]
-    called = _model_calls(facts, unit) if has_phase else ()
-    unit.model_calls = [r for r in called if not any(a <= r.time <= b for a, b in hoisted)]
-    phased = [(read.start, read.time) for read in unit.model_calls]
-    for part in found.parts:
-        node, place = part.node, Place(source, part.node)
-        if isinstance(node, ast.stmt) and not (
-            document.starts_line(node) and document.ends_line(node)
-        ):
-            raise Refusal("RT218", "a statement that has to move shares its line", place)
-        for inner in syntax.own_nodes([node]):
-            is_text = isinstance(inner, (ast.Constant, ast.JoinedStr))
-            if isinstance(inner, ast.expr) and is_text and last_line(inner) > inner.lineno:
-                raise Refusal("RT218", "a statement that has to move holds a long string", place)
-            if isinstance(inner, _LEAVES_EARLY) or _leaves_loop(unit, inner, node):
-                raise Refusal("RT233", "a statement that has to move may leave its block", place)
-        for effect in during(facts.effects, part.start, part.end):
-            is_hoisted = any(start <= effect.time <= end for start, end in hoisted)
-            if effect.act is Act.BUILDS or (is_hoisted and effect.act is Act.EFFECT):
-                message = f"a statement that has to run again {effect.act.value}"
-                raise Refusal("RT233", message, effect.place)
-            takes_phase = is_hoisted or any(a <= effect.time <= b for a, b in phased)
-            if effect.act is Act.CALLS_LAYER and has_phase and not takes_phase:
-                message = "a layer is called outside the model, where the learning phase is fed"
-                raise Refusal("RT233", message, effect.place)
-            is_left = effect.act is Act.LOOKS_UP and effect.place.node not in settled
-            if is_left and unit.feeds and not is_hoisted:
-                raise Refusal("RT233", f"a statement to trace {effect.act.value}", effect.place)
-            if effect.act is Act.EFFECT or is_left:
-                passed = (
-                    e
-                    for s in steps_between(found, part)
-                    for e in during(facts.effects, s.start, s.end)
-                )
-                is_beside = part.step.within is found.anchor.within
-                is_repeated = has_phase or unit.supplies or unit.wrapped is not None
-                if is_repeated or not is_beside or any(e.act is Act.EFFECT for e in passed):
-                    message = f"a statement that has to move {effect.act.value}"
-                    raise Refusal("RT233", message, effect.place)
-    for variable in unit.behind:
-        if variable.kind is Kind.VARIABLE and variable.is_op and found.part_at(variable.time):
-            maker = facts.made_by.get(variable, "backend")
-            if "backend" not in maker:
-                message = "a statement that has to run again makes a variable"
-                raise Refusal("RT233", message, place_of(variable))
-
-
-def _model_calls(facts: Facts, unit: Unit) -> Iterator[Read]:
-    """Each `model(x)` in the slice's own text. It can be told the phase."""
-    for part in unit.slice.parts:
-        for node in syntax.own_nodes([part.node]):
-            if isinstance(node, ast.Call) and len(node.args) == 1 and not node.keywords:
-                callees = during(facts.reads_of.get(node.func, []), part.start, part.end)
-                models = [m for read in callees for m in present(read.value)]
-                is_model = models and all(
-                    isinstance(m, Node) and facts.models.keys() >= {*candidates(m)} for m in models
-                )
-                if is_model and syntax.is_plain(node.func) and syntax.is_plain(node.args[0]):
-                    yield from during(facts.reads_of[node], part.start, part.end)
-
-
-def _leaves_loop(unit: Unit, node: ast.AST, statement: ast.AST) -> bool:
-    if not isinstance(node, (ast.Break, ast.Continue)):
-        return False
-    around = list(unit.slice.frame.source.index.ancestors(node))
-    inside = around[: around.index(statement) + 1]
-    return not any(isinstance(outer, (ast.For, ast.While)) for outer in inside)
 
 
 def _check_gradient(facts: Facts, call: GradientCall) -> None:

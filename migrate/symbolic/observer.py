@@ -22,7 +22,7 @@ from migrate.analysis.values import (
     present,
 )
 from migrate.symbolic.dominance import path_of, stored_by
-from migrate.symbolic.facts import Act, Effect, Facts, Key, Read, Write
+from migrate.symbolic.facts import Act, Facts, Key, Read, Write
 from migrate.symbolic.keras_attributes import KerasAttributes
 from migrate.symbolic.keras_calls import KerasCalls
 
@@ -73,11 +73,13 @@ class Observer(Lens):
             return usual()
         start = m.heap.tick()
         value = self._attributes.evaluate(m, expression, usual())
+        if isinstance(value, Instance) and isinstance(expression, ast.Call):
+            self._calls.models.inherit(value)
         key = None
         if isinstance(expression, ast.Name):
             key = m.environment.scope_of(expression.id), expression.id
             if any(isinstance(option, Box) and option.lazy for option in present(value)):
-                self._note(m, Act.EFFECT)  # an iterator can be used up only once
+                self.facts.note(m, Act.EFFECT)  # an iterator can be used up only once
         elif isinstance(expression, ast.Attribute):
             key = self._attribute_key(expression)
         elif isinstance(expression, ast.Call) and isinstance(expression.func, ast.Attribute):
@@ -117,13 +119,13 @@ class Observer(Lens):
                 changed.append(at.func.value)
             pattern = _RUNS_MODEL if nodes_in([callee.receiver]) else _DRAWS
             if pattern.fullmatch(name) or name == "run":
-                self._note(m, Act.EFFECT)
+                self.facts.note(m, Act.EFFECT)
         elif isinstance(callee, External):
             is_op = tf_names.is_tensorflow(callee.name) and ".preprocessing." not in callee.name
             if is_op and re.search("random|dropout", callee.name):
-                self._note(m, Act.RANDOM_OP)
+                self.facts.note(m, Act.RANDOM_OP)
             elif _HAS_EFFECT.search(callee.name):
-                self._note(m, Act.EFFECT)
+                self.facts.note(m, Act.EFFECT)
         if name in ("setattr", "__setattr__") and at.args[1:]:
             is_method = isinstance(at.func, ast.Attribute) and not at.args[2:]
             holder, attribute = [getattr(at.func, "value", at), *at.args][not is_method :][:2]
@@ -132,9 +134,6 @@ class Observer(Lens):
             changed += at.args[:1]
         for expression in changed:
             self._change(m, at, expression)
-
-    def _note(self, m: Machine, act: Act) -> None:
-        self.facts.effects.append(Effect(m.heap.time, act, m.place))
 
     def _attribute_key(self, node: ast.Attribute) -> Key | None:
         holder = self._latest.get(node.value)

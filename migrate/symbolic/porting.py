@@ -70,7 +70,14 @@ def _backend_calls(source: Source) -> list[tuple[Place, str]]:
     return [(Place(source, call), name) for call, name in named if "keras.backend." in name]
 
 
-def renamed_ends(facts: Facts, liveness: Liveness, unit: Unit) -> Iterator[Replace]:
+def edits(facts: Facts, liveness: Liveness, unit: Unit, own: Spelling) -> Iterator[Replace]:
+    """The changes to lines that stay, without which a function would not be reached on Keras 3."""
+    if unit.feeds and unit.sink:
+        yield from _renamed_ends(facts, liveness, unit)
+        yield from () if unit.supplies else _spare_placeholders(facts, liveness, unit, own)
+
+
+def _renamed_ends(facts: Facts, liveness: Liveness, unit: Unit) -> Iterator[Replace]:
     """Keras 3 has no `.input` or `.output` on a Sequential, nor `.input` on an input layer."""
     used = {*unit.slice.root_nodes, *(f.node for f in (unit.feeds.items if unit.feeds else ()))}
     index = unit.place.source.index
@@ -83,7 +90,7 @@ def renamed_ends(facts: Facts, liveness: Liveness, unit: Unit) -> Iterator[Repla
             yield Replace(end, (ast.unparse(plural_end(end)),))
 
 
-def spare_placeholders(
+def _spare_placeholders(
     facts: Facts, liveness: Liveness, unit: Unit, own: Spelling
 ) -> Iterator[Replace]:
     """A placeholder that is left to give only its shape and type becomes a TensorSpec."""

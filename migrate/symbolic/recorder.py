@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable
 
 from migrate.analysis import syntax
 from migrate.analysis.project import Source
 from migrate.analysis.trace import Place
-from migrate.plan.records import AddArgument, AddParameter, Block, Code, Refusal, Replace
+from migrate.plan.records import AddArgument, Block, Code, Refusal, Replace
 from migrate.symbolic import taping
 from migrate.symbolic.contents import may_branch
 from migrate.symbolic.facts import Facts
@@ -30,13 +29,9 @@ def write(facts: Facts, unit: Unit, spelling_of: Callable[[Source], Spelling]) -
     for hop in reversed(found.hops):
         if hop.call and hop.taker.function:
             function = hop.taker.function.node
-            assert isinstance(function, ast.FunctionDef)
             given, tape = tape, spelling_of(hop.taker.source).name(function, _NAME, _NAME)
-            rewrite.add(
-                hop.taker.source, AddParameter(function, tape, bool(function.args.defaults))
-            )
+            rewrite.pass_name(Place(hop.taker.source, function), hop.call, tape)
             rewrite.add(hop.giver.source, AddArgument(hop.call, tape, given))
-            rewrite.handed.setdefault(hop.call, set()).add(tape)
     target, closing = None, tuple[Code, ...]()
     if found.hoists_target:
         home = call.place.source.index.function(call.place.node)

@@ -29,6 +29,13 @@ class Rewrite:
         if (source, edit) not in self.edits:
             self.edits.append((source, edit))
 
+    def pass_name(self, taker: Place, call: ast.Call, name: str) -> None:
+        """Give the function a new parameter, which that call is going to fill."""
+        function = taker.node
+        assert isinstance(function, ast.FunctionDef)
+        self.add(taker.source, AddParameter(function, name, bool(function.args.defaults)))
+        self.handed.setdefault(call, set()).add(name)
+
 
 def _lookup_names(node: ast.expr) -> list[str]:
     called = getattr(getattr(node, "func", None), "attr", "")
@@ -215,8 +222,7 @@ class Rewriter:
         call_place = Place(caller.source, call)
         given = self._hand_over(caller, call_place, value, wish)
         name = self.spelling_of(frame.source).name(function, wish, wish)
-        self.rewrite.add(frame.source, AddParameter(function, name, bool(function.args.defaults)))
-        self.rewrite.handed.setdefault(call, set()).add(name)
+        self.rewrite.pass_name(Place(frame.source, function), call, name)
         part = self._part_of(call_place)
         if part is None:
             self.rewrite.add(caller.source, AddArgument(call, name, given))

@@ -8,7 +8,6 @@ statements that set it come along.
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from migrate.analysis import syntax
@@ -315,10 +314,3 @@ def _is_plain_with(step: Step, path: str) -> bool:
     statement = step.statement
     bound = map(dominance.path_of, dominance.stored_by(statement))
     return isinstance(statement, ast.With) and path not in bound
-
-
-def steps_between(found: Slice, part: Part) -> Iterator[Step]:
-    """The statements that stay behind, and that the part now runs after."""
-    own: Sequence[ast.AST] = [other.node for other in found.parts]
-    later = part.step.within.steps[part.step.index + 1 : found.anchor.index]
-    return (step for step in later if step.statement not in own)

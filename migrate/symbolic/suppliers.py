@@ -68,10 +68,12 @@ def _in_caller(facts: Facts, unit: Unit, reads: list[Read]) -> Unit | None:
         return None
     step = require_plain_place(frame.called_in, call, "the call that passes the tensor")
     first = next(s for s in unit.slice.anchor.chain() if s.within.parent is step).within.steps[0]
+    assert frame.function is not None
+    given = dominance.bound_arguments(frame.function.node, call, bool(frame.receiver)) or {}
     finals = []
     for read in reads:
         name = getattr(read.node, "id", "")
-        argument, passed = _argument(unit, name), frame.environment.scope.get(name, first.start)
+        argument, passed = given.get(name), frame.environment.scope.get(name, first.start)
         is_as_passed = read.key in unit.slice.given or passed is read.value
         if not (argument and is_as_passed and passed is latest(facts, argument, step).value):
             return None
@@ -107,19 +109,6 @@ def _at_assignment(facts: Facts, unit: Unit, reads: list[Read]) -> Unit | None:
     anchor, holder = anchors.after(facts, last, write, read, others)
     finals = [Part(other.node, anchor, other.start, other.time + 1) for other in reads]
     return replace(_supplier(facts, unit, read.node, finals, feeds), holder=holder)
-
-
-def _argument(unit: Unit, name: str) -> ast.expr | None:
-    frame = unit.slice.frame
-    call, function = frame.call, frame.function
-    if not (call and function and isinstance(function.node, ast.FunctionDef)):
-        return None
-    if any(isinstance(argument, ast.Starred) for argument in call.args):
-        return None
-    spec = function.node.args
-    names = [arg.arg for arg in (*spec.posonlyargs, *spec.args)][bool(frame.receiver) :]
-    given = dict(zip(names, call.args, strict=False)) | {k.arg: k.value for k in call.keywords}
-    return given.get(name)
 
 
 def _require_unchanged(facts: Facts, own: Slice, until: int) -> None:
