@@ -88,6 +88,7 @@ def test_a_callback_that_predicts_and_differentiates_needs_proof(
     migrated, graph_keras, eager_keras, tf1_keras
 ):
     body = """
+tf.compat.v1.enable_resource_variables()  # or else training on Keras 2.2 has races
 class Explainer(tf.keras.callbacks.Callback):
     def on_epoch_end(self, epoch, logs=None):
         best = np.argmax(self.model.predict(batch[:1], verbose=0))
