@@ -16,7 +16,7 @@ from migrate.source.document import last_line
 # The most and the least that a run gets, and what it gets on top for each of its lines.
 _FOR_PROGRAM = 250_000, 25_000, 8
 _FOR_LIBRARY_CALL = 12_000, 1_500, 8
-_FOR_LONG_SHOT = 3_000, 1_500, 8
+_FOR_LONG_SHOT = 3_000, 1_500, 2
 _FOR_SURVEY = 1_000, 100, 3
 _FOR_SKIMMING = 20_000
 _FOR_SKIMMING_A_SURVEY = 4_000
@@ -45,6 +45,10 @@ class Effort:
         """Calls that a skimmed run may lead to: no further run can settle them."""
         self.unreachable: set[ast.AST] = set()
         """Calls that an unfinished run may lead to: not even their callers can be listed."""
+
+    @property
+    def only_surveys(self) -> bool:
+        return self._are_surveyed(self.homes)
 
     def budget(self, run: Run) -> int | None:
         """None if the run is of no use."""
@@ -102,9 +106,11 @@ class Effort:
         return all(self.project.is_library(self.homes[call]) for call in self._concerned(run))
 
     def _is_survey(self, run: Run) -> bool:
+        return self._are_surveyed(self._concerned(run))
+
+    def _are_surveyed(self, calls: Iterable[ast.expr | ast.stmt]) -> bool:
         return self.reach.thorough is not None and all(
-            self.reach.is_surveyed(self.project, self.homes[call], call)
-            for call in self._concerned(run)
+            self.reach.is_surveyed(self.project, self.homes[call], call) for call in calls
         )
 
 

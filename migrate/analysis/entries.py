@@ -86,6 +86,7 @@ class _Driver:
         self.m = Machine(project, lens)
         self.m.essential = reach.functions
         self.effort = Effort(project, reach, self.m.trace, trial)
+        self.m.only_surveys = self.effort.only_surveys
         self.is_settled = False
         """Every caller has had its run, so a call that was not made is in a dead branch."""
         self.scripts_run: set[Source] = set()

@@ -97,11 +97,31 @@ def member(m: Machine, module: Module, name: str) -> Value:
     found += attributes.defined(module.scope.get(attributes.ANY_NAME))
     if found:
         return m.join(found)
-    return _submodule(m, module, name) or unbound(m, module, name)
+    return (name not in module.deferred and _submodule(m, module, name)) or unbound(m, module, name)
+
+
+def _import_late(m: Machine, package: Module, name: str) -> Value:
+    waiting = statement, alias, environment = package.deferred.pop(name)
+    outer, m.environment = m.environment, environment
+    try:
+        origin = resolve(m, statement.module or "", statement.level)[-1]
+        return attributes.get(m, origin, alias.name)
+    finally:
+        m.environment, package.deferred[name] = outer, waiting
+
+
+def _only_passes_on(m: Machine, alias: ast.alias) -> bool:
+    source = m.environment.source
+    if source.path.name != "__init__.py" or m.frame.function or alias.name == "*":
+        return False
+    reads = source.index.reads.get(alias.asname or alias.name, ())
+    return not any(isinstance(node, ast.Name) for node in reads)
 
 
 def unbound(m: Machine, module: Module, name: str) -> Value:
     """A name that no statement in sight has bound."""
+    if name in module.deferred:
+        return _import_late(m, module, name)
     if conventional := {"tf": "tensorflow", "K": "keras.backend", "np": "numpy"}.get(name):
         return External(conventional)
     known = [star for star in module.stars if tf_names.is_tensorflow(star)] or module.stars
@@ -157,13 +177,10 @@ def matching(m: Machine, dotted: str) -> list[Value]:
 
 def _is_installed(m: Machine, name: str) -> bool:
     """Whether a well-known package wins over anything in the project of that name."""
-    folders = m.environment.source.path.parent, m.run.entry.path.parent, m.project.tree.root
-    is_shadowed = any(
-        (found := m.project.child(folder, name)) and (found.suffix or m.project.is_package(found))
-        for folder in folders
-        if not m.project.is_package(folder)
+    return tf_names.is_tensorflow(name) or (
+        tf_names.is_data_package(name)
+        and not m.project.shadows(name, m.environment.source.path, m.run.entry.path)
     )
-    return tf_names.is_tensorflow(name) or (tf_names.is_data_package(name) and not is_shadowed)
 
 
 def _namesakes(m: Machine, name: str) -> list[Path]:
@@ -183,6 +200,11 @@ def run_import(m: Machine, statement: ast.Import) -> None:
 
 
 def run_import_from(m: Machine, statement: ast.ImportFrom) -> None:
+    if m.only_surveys and all(_only_passes_on(m, alias) for alias in statement.names):
+        for alias in statement.names:
+            waiting = statement, alias, m.environment
+            m.environment.module.deferred[alias.asname or alias.name] = waiting
+        return
     origin = resolve(m, statement.module or "", statement.level)[-1]
     for alias in statement.names:
         if alias.name != "*":
@@ -197,6 +219,7 @@ def run_import_from(m: Machine, statement: ast.ImportFrom) -> None:
 
 def _import_all(m: Machine, module: Module) -> None:
     m.environment.module.stars += module.stars
+    m.environment.module.deferred |= module.deferred
     limited = module.scope.get("__all__") is not UNSET
     for name, slot in list(module.scope.slots.items()):
         if slot.value is not UNSET and name.isidentifier() and not name.startswith("__"):

@@ -81,6 +81,8 @@ class Machine:
         self.graph_work = 0
         """Grows with whatever reads or changes a graph, or may."""
         self.follows_dead_branches = False
+        self.only_surveys = False
+        """No call will be rewritten on the strength of these runs, so they may cut corners."""
         self.essential: Container[ast.AST] = ()
         """The functions that are followed even while skimming."""
         self.repeats: dict[Hashable, Repeat] = {}

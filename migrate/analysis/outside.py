@@ -51,7 +51,8 @@ def call(
         changed = m.heap.capture(mark).changes
         kept = [value for slot, value in changed.items() if slot.born < mark.time]
         leaves_tensors = any(isinstance(leaf, Node) for leaf in leaves(kept))
-        if m.run.has_unknown_inputs and (leaves_tensors or len(m.run.collected) > collected):
+        leaves_tensors |= len(m.run.collected) > collected
+        if m.run.has_unknown_inputs and leaves_tensors and not m.only_surveys:
             calls.call(m, callee, arguments, Entered.FROM_OUTSIDE)
     call_uncalled_closures(m, reaching, results)
 

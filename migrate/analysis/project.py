@@ -20,11 +20,14 @@ _GRAPH_API = re.compile(
     rb"Session\(|\.placeholder\(|get_variable\(|\.contrib\b|\.estimator\b|disable_v2_behavior"
     rb"|trainable_variables\(\)|variable_scope\(|\bK\.function\("
 )
-_NAMES_MODULES = re.compile(
-    rb"from [\w. ]+import *\([^)]*\)"
-    rb"|(?:from|import|%run)[ _](?:[^\r\n\\]|\\\r?\n)*"
-    # A dotted string may name code, unless it is a file name.
-    rb"|['\"]\w+[.:](?!(?:py|txt|json|ya?ml|csv|log|ckpt|pb|h5|np[yz]|pkl|png)\b)[\w.:]+"
+_TO_END_OF_STATEMENT = rb"[ _](?:[^\r\n\\]+|\\\r?\n)*"
+# A dotted string may name code, unless it is a file name.
+_DOTTED = rb"\w+[.:](?!(?:py|txt|json|ya?ml|csv|log|ckpt|pb|h5|np[yz]|pkl|png)\b)[\w.:]+"
+# Each starts with a literal, which is found many times faster than one of several.
+_NAME_MODULES = (
+    rb"from(?: [\w. ]+import *\([^)]*\)|" + _TO_END_OF_STATEMENT + rb")",
+    *(word + _TO_END_OF_STATEMENT for word in (b"import", b"%run")),
+    *(quote + _DOTTED for quote in (b"'", b'"')),
 )
 _TAKES_GRADIENTS = re.compile(rb"\.(gradients|hessians)\(")
 _FEW_FILES = 20
@@ -84,7 +87,7 @@ class Source:
     @cached_property
     def import_text(self) -> bytes:
         """Its import statements and dotted strings, found without parsing."""
-        return b"\n".join(_NAMES_MODULES.findall(self.raw))
+        return b"\n".join(text for form in _NAME_MODULES for text in re.findall(form, self.raw))
 
     def contains(self, word: str) -> bool:
         encoded = os.fsencode(word)
@@ -114,6 +117,8 @@ class Project:
         self._importers: dict[Source, dict[Source, None]] = {}
         self._direct_users: dict[Path, list[Source]] = {}
         self._containing: dict[str, list[Source]] = {}
+        self.find = cache(self._find)
+        self.shadows = cache(self._shadows)
 
     def with_contents(self, contents: Mapping[Path, bytes]) -> Project:
         changed = {path: Source(path, raw) for path, raw in contents.items()}
@@ -206,7 +211,15 @@ class Project:
         paths = (path for found in self._by_name.values() for path in found)
         return sorted(path.stem for path in paths if path.parent == folder)
 
-    def find(self, name: str, importer: Path, script: Path) -> list[Path]:
+    def _shadows(self, name: str, importer: Path, script: Path) -> bool:
+        """Whether a module of the project comes before an installed package of that name."""
+        return any(
+            (found := self.child(folder, name)) and (found.suffix or self.is_package(found))
+            for folder in (importer.parent, script.parent, self.tree.root)
+            if not self.is_package(folder)
+        )
+
+    def _find(self, name: str, importer: Path, script: Path) -> list[Path]:
         """Where `import name` may lead. Several places mean that sys.path decides."""
         nearby = (
             self.child(folder, name) for folder in (script.parent, *self._search_path(importer))

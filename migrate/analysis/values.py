@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from enum import Enum, IntFlag, auto
+from enum import Enum, Flag, IntFlag, auto
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,6 +53,8 @@ class Kind(Enum):
     """A layer, a cell, an optimiser: it holds tensors but is not one."""
     UNKNOWN = auto()
 
+    __hash__ = object.__hash__  # an enum's own is slow
+
 
 class Trait(IntFlag):
     BRANCH = auto()
@@ -91,6 +94,9 @@ class Trait(IntFlag):
     """The result of an assignment to a variable."""
     SIDE_BY_SIDE = auto()
     """Outputs of one op, such as a queue's, none of which is computed from another."""
+
+    if not TYPE_CHECKING:  # an enum's own operators take ten times as long as a look-up
+        __or__, __and__ = cache(Flag.__or__), cache(Flag.__and__)
 
 
 NO_TRAITS = Trait(0)
@@ -189,6 +195,8 @@ class Module(Value):
     """The outside modules that it takes every name from."""
     made: dict[ast.AST, Value] = field(default_factory=dict)
     """What each def and class statement last gave."""
+    deferred: dict[str, tuple[ast.ImportFrom, ast.alias, Environment]] = field(default_factory=dict)
+    """The names that a package only passes on, and that have not been asked for."""
 
 
 @dataclass(eq=False, slots=True)
