@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import TypeVar
 
 _Result = TypeVar("_Result")
@@ -14,16 +13,22 @@ _STACK_BYTES = 256 * 2**20
 
 
 def with_room_to_recurse(work: Callable[[], _Result]) -> _Result:
-    future: Future[_Result] = Future()
+    # A Future would do, but importing it takes a twentieth of a short run.
+    results: list[_Result] = []
+    errors: list[BaseException] = []
 
     def run() -> None:
         try:
-            future.set_result(work())
+            results.append(work())
         except BaseException as error:
-            future.set_exception(error)
+            errors.append(error)
 
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     threading.stack_size(_STACK_BYTES)
-    threading.Thread(target=run, daemon=True).start()
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
     threading.stack_size(0)
-    return future.result()
+    thread.join()
+    if errors:
+        raise errors[0]
+    return results[0]
