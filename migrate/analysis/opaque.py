@@ -149,7 +149,7 @@ def _attribute(m: Machine, node: Node, name: str) -> Value:
         switch_effects.rely(m, [node], f"reads a variable's {name}")
     if name == "initializer":
         return DATA
-    if name in _SYMBOLIC and m.project.mentions_keras and not _is_an_op(m, node):
+    if name in _SYMBOLIC and _may_be_keras(m, node) and not _is_an_op(m, node):
         return m.node(Kind.UNKNOWN, [node, *kept(node)], Trait.SYMBOLIC)
     if node.foreign_since is not None and name != "op":
         return _outside_part(m, node, name)
@@ -175,6 +175,15 @@ def _has_no_bias(layer: Node) -> bool:
     return any(
         option.arg == "use_bias" and syntax.text(option.value) == "False" for option in options
     )
+
+
+def _may_be_keras(m: Machine, node: Node) -> bool:
+    """What is out of sight holds a call back anyway, so it takes some sign of being Keras's."""
+    if node.foreign_since is None and Trait.UNSEEN not in node.traits:
+        return m.project.mentions_keras
+    receiver = syntax.text(m.at.value).lower() if isinstance(m.at, ast.Attribute) else "model"
+    is_named_so = m.project.mentions_keras and ("model" in receiver or "layer" in receiver)
+    return is_named_so or m.environment.source.contains("keras")
 
 
 def _is_an_op(m: Machine, node: Node) -> bool:

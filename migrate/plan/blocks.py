@@ -12,7 +12,7 @@ from migrate.analysis.entries import Analysis, Site
 from migrate.analysis.project import Project
 from migrate.analysis.trace import Place, Step
 from migrate.analysis.values import Kind
-from migrate.plan import arguments, cuts, grouping, holders, side_paths
+from migrate.plan import arguments, cuts, grouping, holders, side_paths, translation
 from migrate.plan.carrying import WISHES, Carrier
 from migrate.plan.names import EVERYWHERE, Names
 from migrate.plan.records import Block, Code, Insert, Plan, Refusal
@@ -140,7 +140,7 @@ class Writer:
             slopes = self.names.fresh(site.source, statement, ["first_derivative"], lines)
             ops = (op for use in tape.uses for uses in use.flow.uses.values() for op in uses)
             is_sparse = any("gather" in op.label or "embedding" in op.label for op in ops)
-            line, replacement = arguments.hessians(site, own, tensorflow, slopes, is_sparse)
+            line, replacement = translation.hessians(site, own, tensorflow, slopes, is_sparse)
             self.plan.add(site.source, replacement)
             return (line,)
         target = self.names.fresh(site.source, statement, ["target", "gradient_target"], lines)
@@ -181,7 +181,7 @@ class Writer:
     def _translate(self, site: Site, tape: str, target: str | None) -> None:
         statement = site.source.index.statement(site.call)
         steps = self.analysis.trace.steps[statement]
-        for edit in arguments.translate(
+        for edit in translation.gradient(
             site, tape, self.names.tensorflow(steps[0]), target, site in self.gated
         ):
             self.plan.add(site.source, edit)

@@ -11,11 +11,10 @@ from migrate.analysis.project import Project
 from migrate.analysis.trace import Run, Switch
 from migrate.analysis.values import CONTROL_FLOW, Kind, Node, Trait, aliases, ancestors
 from migrate.plan import unconnected
-from migrate.plan.flow import Flow, descendants, differentiated, place_of, sources_of
+from migrate.plan.flow import LOOPS, Flow, descendants, differentiated, place_of, sources_of
 from migrate.plan.records import Finding, Hazard
 from migrate.plan.runtime import is_written_for_tf1, last_setting, may_be_tf1
 
-_LOOPS = Trait.LOOP | Trait.QUIET_LOOP
 _SEES_SPARSITY = re.compile(rb"global_norm|\.indices\b|(Momentum|RMSProp|Adadelta|Lazy\w+)Opt")
 
 
@@ -108,7 +107,7 @@ def _loop_behind_a_gradient(run: Run) -> Node | None:
     for call in run.calls:
         path = descendants(aliases(call.sources), ancestors(call.targets))
         behind = ancestors(node for node in path if node.gradient)
-        if loop := next((n for n in path if n.traits & _LOOPS and n in behind), None):
+        if loop := next((n for n in path if n.traits & LOOPS and n in behind), None):
             return loop
     return None
 
@@ -116,7 +115,7 @@ def _loop_behind_a_gradient(run: Run) -> Node | None:
 def _loop_on_doubles(run: Run) -> Node | None:
     behind = differentiated(run)
     doubles = [node for node in behind if node.kind is Kind.VARIABLE and _is_double(node)]
-    return next((n for n in descendants(doubles, behind) if n.traits & _LOOPS), None)
+    return next((n for n in descendants(doubles, behind) if n.traits & LOOPS), None)
 
 
 def _is_double(variable: Node) -> bool:

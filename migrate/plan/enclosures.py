@@ -84,7 +84,7 @@ def _override(analysis: Analysis, run: Run, step: Step) -> Enclosure | None:
     if (
         len(scopes) != 1
         or "escaped override" in run.keywords_seen
-        or _closes_over_tensors(run, step)
+        or closes_over_tensors(run, step)
     ):
         return None
     scope, source = scopes[0], scopes[0].frame.source
@@ -111,7 +111,7 @@ def _override(analysis: Analysis, run: Run, step: Step) -> Enclosure | None:
     return None
 
 
-def _closes_over_tensors(run: Run, step: Step) -> bool:
+def closes_over_tensors(run: Run, step: Step) -> bool:
     """A function's backward pass cannot use tensors from outside it."""
     for function in run.gradient_functions:
         moment = peek.Moment(function.closure, step.end)

@@ -14,6 +14,8 @@ from migrate.analysis.project import Source
 from migrate.analysis.trace import GradientCall, Place, Run, Step
 from migrate.analysis.values import NO_TRAITS, Kind, Node, Trait, aliases, ancestors
 
+LOOPS = Trait.LOOP | Trait.QUIET_LOOP
+
 
 @dataclass(eq=False)
 class Flow:

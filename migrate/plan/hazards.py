@@ -4,27 +4,27 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
+from migrate.analysis import syntax
 from migrate.analysis.entries import Analysis
 from migrate.analysis.switch_effects import is_snapshot
-from migrate.analysis.trace import GradientCall, Place
+from migrate.analysis.trace import Frame, GradientCall, Place
 from migrate.analysis.values import (
     ANY_TEXT,
-    CONTROL_FLOW,
     DATA,
     Kind,
     Node,
     Trait,
     aliases,
-    ancestors,
     candidates,
     leaves,
     present,
     text_of,
 )
 from migrate.analysis.variables import is_variable
-from migrate.plan.flow import Flow, place_of, traits_of
+from migrate.plan import outside_code
+from migrate.plan.flow import Flow, place_of
 from migrate.plan.records import Finding, Refusal
 from migrate.plan.runtime import may_be_tf1
 
@@ -34,7 +34,7 @@ _ON_THE_PATH = (
     (Trait.LAZY, "RT205", "part of the forward pass runs lazily, in a generator or an iterator"),
     (Trait.NO_BACKPROP, "RT206", "a loop on the path has back_prop=False"),
 )
-_LOOPS = Trait.LOOP | Trait.QUIET_LOOP
+_USE_UP_AN_ITERATOR = {"dict", "list", "sorted", "sum", "tuple"}
 
 
 def refuse(analysis: Analysis, flow: Flow, enclosed: Container[Node]) -> None:
@@ -46,6 +46,9 @@ def refuse(analysis: Analysis, flow: Flow, enclosed: Container[Node]) -> None:
         raise Refusal("RT216", "the program replaces tf.gradients", call.run.patched)
     if call.runs_late is not False:
         raise Refusal("RT205", "the call is in an iterator that is advanced in a later statement")
+    if generator := next(filter(_is_advanced_later, call.frame.chain()), None):
+        message = "the call is in a generator, whose inputs may change before it is advanced"
+        raise Refusal("RT205", message, generator.called_in.place if generator.called_in else None)
     everything = [node for node in (*flow.behind, *flow.sources) if node not in enclosed]
     for trait, code, message in (
         (Trait.SYMBOLIC, "RT204", "the gradient is taken of symbolic Keras tensors"),
@@ -85,6 +88,16 @@ def refuse(analysis: Analysis, flow: Flow, enclosed: Container[Node]) -> None:
             raise Refusal("RT212", message, place_of(source))
     _refuse_lost_source(flow)
     _refuse_backward_names(analysis, call)
+
+
+def _is_advanced_later(frame: Frame) -> bool:
+    """The analysis runs a generator where it is made, which is right if it is used up there."""
+    if not (frame.function and frame.caller and syntax.bindings(frame.function.node).yields):
+        return False
+    if frame.caller.caller is None:
+        return False  # a caller out of sight may have given it anything already
+    user = frame.call and frame.caller.source.index.parent[frame.call]
+    return not (isinstance(user, ast.Call) and syntax.text(user.func) in _USE_UP_AN_ITERATOR)
 
 
 def _targets(call: GradientCall) -> Sequence[Node]:
@@ -137,93 +150,11 @@ def _refuse_backward_names(analysis: Analysis, call: GradientCall) -> None:
             raise Refusal("RT211", message, Place(source, text))
 
 
-def refuse_higher_order(
-    analysis: Analysis,
-    flow: Flow,
-    flow_of: Callable[[GradientCall], Flow],
-    is_migrated: Callable[[GradientCall], bool],
-) -> Trait:
-    """Check the gradients that this call differentiates again; return the control flow met."""
-    met = flow.traits & CONTROL_FLOW
-    is_tf1 = may_be_tf1(analysis.project, flow.call.run)
-    for node in flow.path:
-        inner = node.gradient
-        if Trait.TAPED in node.traits and is_tf1 and traits_of(ancestors([node])) & _LOOPS:
-            raise Refusal("RT209", "a higher derivative goes through control flow", place_of(node))
-        if inner is None and Trait.LEGACY not in node.traits:
-            continue
-        if inner and inner.name == "hessians":
-            raise Refusal("RT209", "a Hessian is differentiated again", place_of(node))
-        crossed = traits_of(_crossed(flow_of(inner), flow_of) if inner else ancestors([node]))
-        if _may_cross_outside_ops(node, flow_of):
-            crossed |= Trait.UNSEEN
-        if crossed & (
-            CONTROL_FLOW | Trait.FUNCTION | Trait.UNRECORDED | Trait.UNSEEN | Trait.OVERRIDE
-        ):
-            if not (inner and is_migrated(inner)):
-                message = "the path crosses a symbolic gradient of a loop, branch or function"
-                raise Refusal("RT210", message, place_of(node))
-            third = any(other.gradient for other in flow_of(inner).path)
-            if is_tf1 and (crossed & _LOOPS or (third and crossed & Trait.BRANCH)):
-                message = "a higher derivative goes through control flow"
-                raise Refusal("RT209", message, place_of(node))
-        met |= crossed & CONTROL_FLOW
-    if flow.call.name == "hessians" and (met or any("max_pool" in n.label for n in flow.path)):
-        # Through max pooling it is tf.hessians that is wrong, but the numbers would still change.
-        raise Refusal("RT209", "the Hessian goes through control flow or max pooling")
-    return met
-
-
-def _may_cross_outside_ops(gradient: Node, flow_of: Callable[[GradientCall], Flow]) -> bool:
-    """A caller out of sight may have built part of what it goes back through, with anything."""
-    if gradient.gradient:
-        return bool(outside_inputs(flow_of(gradient.gradient)))
-    supplied = (node for node in ancestors([gradient]) if node.foreign_since is not None)
-    return any(node.kind is not Kind.VARIABLE for node in supplied)
-
-
-def _crossed(flow: Flow, flow_of: Callable[[GradientCall], Flow]) -> Iterator[Node]:
-    seen, pending = {flow}, [flow]
-    while pending:
-        for node in pending.pop().path:
-            yield node
-            if node.gradient and (inner := flow_of(node.gradient)) not in seen:
-                seen.add(inner)
-                pending.append(inner)
-
-
-def outside_inputs(flow: Flow) -> list[Node]:
-    """What outside code supplies to the target, and could have computed from a source."""
-    born = [0 if n.foreign_since is not None else n.time for n in flow.sources if n.is_op]
-    outside_sources = [node for node in flow.sources if node.foreign_since is not None]
-    oldest = min(born, default=0)
-    return [
-        node
-        for node in flow.behind
-        if node.foreign_since is not None
-        and node.foreign_since >= oldest
-        and (node not in flow.sources or _stands_for_several(flow, node, outside_sources))
-    ]
-
-
-def _stands_for_several(flow: Flow, node: Node, outside_sources: list[Node]) -> bool:
-    """One outside source may derive from another, unless it is the only one."""
-    others = (other for other in outside_sources if other is not node)
-    return any(other not in node.inputs and other in flow.call.sources for other in others)
-
-
-def is_built_outside(flow: Flow) -> bool:
-    """Whether the forward pass itself comes from a caller that is not in sight."""
-    inputs = outside_inputs(flow)
-    is_finished = any(re.search("loss|cost", node.label) and not node.owned for node in inputs)
-    return bool(inputs) and (not flow.path or is_finished)
-
-
 def assumptions(analysis: Analysis, flow: Flow) -> Iterator[Finding]:
     """What must hold, and cannot be shown, for a tape to give this call's result."""
     call = flow.call
-    inputs = outside_inputs(flow)
-    if inputs and not is_built_outside(flow):
+    inputs = outside_code.inputs(flow)
+    if inputs and not outside_code.builds_forward_pass(flow):
         names = ", ".join(f"`{label}`" for label in sorted({node.label for node in inputs})[:4])
         yield Finding("RT101", f"assumes that no outside caller derives {names} from the source")
     is_opaque = (node.kind is Kind.UNKNOWN for node in (*flow.behind, *flow.sources))

@@ -9,7 +9,7 @@ from collections import defaultdict
 from migrate.analysis.entries import Analysis
 from migrate.analysis.trace import Entered, Frame, Step
 from migrate.analysis.values import Instance
-from migrate.plan import hazards, peek, regions
+from migrate.plan import outside_code, peek, regions
 from migrate.plan.records import Refusal
 from migrate.plan.tapes import Form, Recording, Tape, Use, hops
 
@@ -40,7 +40,11 @@ def keep(analysis: Analysis, uses: list[Use]) -> bool:
 
 def _find(analysis: Analysis, use: Use) -> tuple[Instance, dict[Frame, list[Step]]] | None:
     call_frame = use.flow.call.frame
-    if not use.recorded or hazards.is_built_outside(use.flow) or call_frame is not use.step.frame:
+    if (
+        not use.recorded
+        or outside_code.builds_forward_pass(use.flow)
+        or call_frame is not use.step.frame
+    ):
         return None
     if any(frame.entered not in (*_PLAIN, Entered.LOOP_BODY) for frame in use.hops):
         return None

@@ -8,18 +8,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from migrate.analysis.entries import Analysis, Site
-from migrate.analysis.project import Source
-from migrate.analysis.trace import GradientCall, Run, Step, Switch
-from migrate.analysis.values import Kind, Trait
+from migrate.analysis.trace import GradientCall, Run, Step
+from migrate.analysis.values import NO_TRAITS, Kind, Trait
 from migrate.plan import (
     arguments,
     branches,
-    declarations,
     enclosures,
     grouping,
     hazards,
+    higher_order,
     loop_bodies,
-    ref_variables,
     routes,
     side_paths,
     skimmed,
@@ -30,16 +28,18 @@ from migrate.plan.blocks import Writer
 from migrate.plan.carrying import Carrier
 from migrate.plan.flow import Flow, follow
 from migrate.plan.names import Names
-from migrate.plan.records import Finding, Plan, Refusal
+from migrate.plan.records import Finding, Plan, Refusal, require_changeable
 from migrate.plan.runtime import may_be_tf1
+from migrate.plan.switching import Switcher
 from migrate.plan.tapes import Form, Replan, Setbacks, Tape, Use
+from migrate.plan.watchable import Validity
 
 
 class Planner:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis = analysis
         self._flows: dict[GradientCall, Flow] = {}
-        self.validity: watches.Validity = {}
+        self.validity: Validity = {}
         self.enclosures: dict[Site, dict[ast.AST, enclosures.Enclosure]] = defaultdict(dict)
         self._hopeless: dict[Site, Finding] = {}
         for site in analysis.sites:
@@ -119,10 +119,12 @@ class _Attempt:
         for tape in tapes:
             self._watch(tape)
         self._checkpoint()
-        wanted = self._want_switches(tapes)
+        switcher = Switcher(self.analysis, self.plan, self.names)
+        tape_of = {use: tape for tape in tapes for use in tape.uses}
+        for use in self._all_uses():
+            self._switch(tape_of.get(use), use, switcher)
         self._checkpoint()
-        switches.add(self.plan, self.names, wanted)
-        self._write(tapes, {run for run, switch in wanted if switch is Switch.RESOURCE_VARIABLES})
+        self._write(tapes, switcher.finish())
         self._checkpoint()
         return self.plan
 
@@ -143,7 +145,7 @@ class _Attempt:
                 self.plan.assume(site, finding)
         for use in self._all_uses():
             try:
-                self.control_flow[use] = hazards.refuse_higher_order(
+                self.control_flow[use] = higher_order.refuse(
                     self.analysis, use.flow, self.planner.flow, lambda c: c.place.node in migrated
                 )
             except Refusal as refusal:
@@ -174,63 +176,23 @@ class _Attempt:
         else:
             self.setbacks.refuse([use.site for use in uses], refusal)
 
-    def _want_switches(self, tapes: list[Tape]) -> list[tuple[Run, Switch]]:
-        for tape in tapes:
-            for use in tape.uses:
-                self.control_flow[use] |= side_paths.control_flow(tape, use)
-        wanted: dict[tuple[Run, Switch], None] = {}
-        for use in self._all_uses():
-            needed = switches.needed(self.analysis.project, use.flow, self.control_flow[use])
-            if use.flow.call.run.skimmed and (needed or not self._is_local(use, tapes)):
-                for _, finding in skimmed.runs_to(self.analysis, use.site):
-                    self.plan.assume(use.site, finding)
-            if needed == [Switch.RESOURCE_VARIABLES] and self._declare_resources(use):
-                continue
-            try:
-                for switch in needed:
-                    self._turn_on(switch, use)
-                    wanted[use.flow.call.run, switch] = None
-            except Refusal as refusal:
-                self.setbacks.refuse([use.site], refusal)
-        return list(wanted)
+    def _switch(self, tape: Tape | None, use: Use, switcher: Switcher) -> None:
+        control_flow = self.control_flow[use]
+        control_flow |= side_paths.control_flow(tape, use) if tape else NO_TRAITS
+        needed = switches.needed(self.analysis.project, use.flow, control_flow)
+        if use.flow.call.run.skimmed and (needed or not self._is_local(tape, use)):
+            for _, finding in skimmed.runs_to(self.analysis, use.site):
+                self.plan.assume(use.site, finding)
+        try:
+            switcher.provide(use, needed)
+        except Refusal as refusal:
+            self.setbacks.refuse([use.site], refusal)
 
-    def _is_local(self, use: Use, tapes: list[Tape]) -> bool:
+    def _is_local(self, tape: Tape | None, use: Use) -> bool:
         """Whether every edit for the call is in its own function."""
         if use.form is not Form.NEARBY or use.hops or self.planner.enclosures[use.site]:
             return False
-        return not any(w.carried_by for t in tapes if use in t.uses for w in t.inner_watches)
-
-    def _cost_of(self, switch: Switch, use: Use) -> list[Finding]:
-        """The assumptions that the switch rests on. Raises if it has no place."""
-        self._require_selected(switches.position(use.flow.call.run, switch)[0])
-        return list(switches.assumptions(self.analysis, use.flow, switch, keeps_refs=True))
-
-    def _turn_on(self, switch: Switch, use: Use) -> None:
-        for finding in self._cost_of(switch, use):
-            self.plan.assume(use.site, finding)
-        if switch is Switch.RESOURCE_VARIABLES:
-            runs = switches.affected(self.analysis, use.flow.call.run)
-            for finding in ref_variables.keep_as_refs(self.analysis, runs, self.plan, self.names):
-                self.plan.note(use.site, finding)
-
-    def _declare_resources(self, use: Use) -> bool:
-        """Where the switch would be held back, change just the sources, if that is safe."""
-        with suppress(Refusal):
-            if not self._cost_of(Switch.RESOURCE_VARIABLES, use):
-                return False
-        places = ref_variables.declarations_of_sources(self.analysis, use.flow)
-        for place in places:
-            self.plan.add_once(place.source, declarations.edit(place, resource=True))
-            message = "added use_resource=True, because a tape cannot differentiate a ref variable"
-            self.plan.note(use.site, Finding("RT304", message, place))
-        return bool(places)
-
-    def _require_selected(self, source: Source) -> None:
-        if not self.analysis.project.may_change(source):
-            name = source.path.relative_to(self.analysis.project.tree.root)
-            if source.document.python_2:
-                raise Refusal("RT401", f"{name} has to change too, and is Python 2")
-            raise Refusal("RT219", f"{name} has to change too, and is not among the given paths")
+        return tape is not None and not any(watch.carried_by for watch in tape.inner_watches)
 
     def _write(self, tapes: list[Tape], switched: set[Run]) -> None:
         project = self.analysis.project
@@ -247,7 +209,7 @@ class _Attempt:
                         raise Refusal("RT217", f"its callers have to change, but {finding.message}")
                 for frame in frames:
                     for source in carrier.homes(frame):
-                        self._require_selected(source)
+                        require_changeable(self.analysis.project, source)
             except Refusal as refusal:
                 self.setbacks.refuse([site], refusal)
         tapes.sort(
@@ -256,7 +218,7 @@ class _Attempt:
         for tape in tapes:
             try:
                 for source in tape.sources:
-                    self._require_selected(source)
+                    require_changeable(self.analysis.project, source)
                 writer.name(tape)
                 writer.write(tape)
             except Refusal as refusal:
@@ -284,7 +246,7 @@ class _Attempt:
             for node, enclosure in self.planner.enclosures[site].items():
                 source = enclosure.step.frame.source
                 try:
-                    self._require_selected(source)
+                    require_changeable(self.analysis.project, source)
                 except Refusal as refusal:
                     self.setbacks.refuse([site], refusal)
                 for finding in enclosures.assumptions(enclosure):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from migrate.analysis import syntax
 from migrate.analysis.entries import Site
-from migrate.analysis.project import Source
+from migrate.analysis.project import Project, Source
 from migrate.analysis.trace import Place, Switch
 
 
@@ -25,6 +25,14 @@ class Refusal(Exception):
     def __init__(self, code: str, message: str, place: Place | None = None) -> None:
         super().__init__(message)
         self.finding = Finding(code, message, place)
+
+
+def require_changeable(project: Project, source: Source) -> None:
+    if not project.may_change(source):
+        name = source.path.relative_to(project.tree.root)
+        if source.path in project.tree.selected:
+            raise Refusal("RT401", f"{name} has to change too, and is Python 2")
+        raise Refusal("RT219", f"{name} has to change too, and is not among the given paths")
 
 
 Hazard = tuple[str, Place | None]

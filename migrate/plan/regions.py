@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from operator import attrgetter
 
 from migrate.analysis import syntax
 from migrate.analysis.project import Source
@@ -58,7 +59,7 @@ class Region:
 
 def common_pass(steps: Iterable[Step]) -> Pass | None:
     """The innermost execution of a statement list under which all the steps run."""
-    first, *others = steps
+    first, *others = _one_of_each_pass(steps)
     shared = [step.within for step in first.chain()]
     depth = {within: level for level, within in enumerate(shared)}
     highest = 0
@@ -76,13 +77,26 @@ def common_pass(steps: Iterable[Step]) -> Pass | None:
     return shared[highest]
 
 
+def _one_of_each_pass(steps: Iterable[Step]) -> Iterable[Step]:
+    return {step.within: step for step in steps}.values()
+
+
 def in_frame(step: Step, frame: Frame) -> Step:
-    return next(outer for outer in step.chain() if outer.frame is frame)
+    while step.within.frame is not frame:
+        assert step.within.parent is not None
+        step = step.within.parent
+    return step
+
+
+def ends(steps: Sequence[Step]) -> list[Step]:
+    """The first and the last in each pass. What holds those holds all."""
+    ordered = sorted(steps, key=attrgetter("index"))
+    return [*_one_of_each_pass(ordered), *_one_of_each_pass(reversed(ordered))]
 
 
 def around(frame: Frame, recorded: Sequence[Step], user: Step | None = None) -> Region:
     """The least that holds the recorded steps, in a statement list that also leads to `user`."""
-    own = [in_frame(step, frame) for step in recorded]
+    own = [in_frame(step, frame) for step in ends(recorded)]
     within = common_pass([*own, *([in_frame(user, frame)] if user else [])])
     assert within is not None
 
@@ -132,7 +146,7 @@ def on_whole_lines(region: Region) -> Region:
 
 def refuse_unrecorded(frame: Frame, recorded: Iterable[Step]) -> None:
     """A block in `frame` does not record another thread, nor a module that is already imported."""
-    for below in {step.frame: None for step in recorded}:
+    for below in {step.within.frame: None for step in recorded}:
         for inner in below.chain():
             if inner is frame:
                 break

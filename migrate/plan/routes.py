@@ -8,7 +8,7 @@ from collections.abc import Container
 from migrate.analysis import syntax
 from migrate.analysis.entries import Analysis, Site
 from migrate.analysis.trace import Entered, Frame, Place
-from migrate.plan import hazards, holders, loop_bodies, regions
+from migrate.plan import holders, loop_bodies, outside_code, regions
 from migrate.plan.records import Refusal
 from migrate.plan.tapes import Form, Setbacks, Use, hops
 
@@ -27,7 +27,7 @@ def choose(
     for site, own in uses.items():
         for use in own:
             within = regions.common_pass([use.step, *use.recorded])
-            is_outside = within is None or hazards.is_built_outside(use.flow)
+            is_outside = within is None or outside_code.builds_forward_pass(use.flow)
             use.owner = None if within is None or is_outside else within.frame
         if _stay_nearby(own) or (site not in not_kept and holders.keep(analysis, own)):
             continue

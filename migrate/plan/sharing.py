@@ -77,7 +77,7 @@ def _is_plain(use: Use) -> bool:
 
 
 def _own_steps(use: Use) -> list[Step]:
-    return [regions.in_frame(step, use.step.frame) for step in use.recorded]
+    return [regions.in_frame(step, use.step.frame) for step in regions.ends(use.recorded)]
 
 
 def _has_hidden_source(use: Use) -> bool:

@@ -11,10 +11,9 @@ from collections.abc import Iterable, Iterator
 
 from migrate.analysis import syntax, variables
 from migrate.analysis.trace import Run
-from migrate.analysis.values import Kind, Node, Trait, aliases, candidates
+from migrate.analysis.values import Instance, Kind, Node, Trait, aliases, candidates
 
 _GIVE_NONE = re.compile(r"ceil|floor|floordiv|one_hot|range|rint|round|to_int\d+")
-_PLAIN_CELL = re.compile(r"\w*(LSTM|GRU|RNN)\w*Cell\w*|(Dropout|Residual|Device)Wrapper")
 
 
 def given_zeros(run: Run) -> Node | None:
@@ -82,8 +81,10 @@ def _rnn_with_idle_weights(connected: dict[Node, None]) -> Node | None:
             continue
         cells = [n for n in _behind(_objects(rnn), {}) if n.kind is Kind.OBJECT]
         layers = {user.index for item in items for user in _users(item, connected)}
-        is_lowest = layers == {0} and any(cell.label == "MultiRNNCell" for cell in cells)
-        if is_lowest or rnn.callbacks or not all(_PLAIN_CELL.fullmatch(c.label) for c in cells):
+        labels = {cell.label for cell in cells}
+        is_own_cell = any(isinstance(callback, Instance) for callback in rnn.callbacks)
+        is_lowest = layers == {0} and "MultiRNNCell" in labels
+        if is_own_cell or is_lowest or "OutputProjectionWrapper" in labels:
             return rnn
     return None
 

@@ -5,21 +5,18 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain
 
 from migrate.analysis import graph_state, syntax, variables
 from migrate.analysis.entries import Analysis
 from migrate.analysis.heap import Value
 from migrate.analysis.trace import Frame, Step
 from migrate.analysis.values import Box, Kind, Node, Trait, aliases, candidates
-from migrate.plan import arguments, peek, regions, routes
+from migrate.plan import arguments, peek, regions, routes, watchable
 from migrate.plan.flow import place_of
 from migrate.plan.peek import Moment
 from migrate.plan.records import Refusal
 from migrate.plan.tapes import Form, Recording, Tape, Use, Watch, hops
-
-_CONDITIONAL = (ast.If, ast.IfExp, ast.BoolOp, ast.Try, ast.For, ast.While, ast.comprehension)
-Validity = dict[tuple[str, ast.stmt, bool, bool], bool]
+from migrate.plan.watchable import Validity
 
 
 class StartEarlier(Exception):
@@ -54,7 +51,8 @@ class _Solver:
         start: Step,
         validity: Validity,
     ) -> None:
-        self.analysis, self.tape, self.use, self.validity = analysis, tape, use, validity
+        self.analysis, self.tape, self.use = analysis, tape, use
+        self.checker = watchable.Checker(analysis, use, start, validity)
         self.recording, self.start, self.flow = recording, start, use.flow
         self.moment = Moment(start.within.environment, start.start)
         self.frame: Frame = start.frame
@@ -85,7 +83,7 @@ class _Solver:
         holders, text = peek.look(sources.value, self.moment), self._text(sources.value)
         are_lists = holders and all(isinstance(b, Box) and not b.default for b in holders)
         is_steady = are_lists and self._own_nodes(sources.value) is not None
-        return text if is_steady and self._is_valid(text, self.start, False) else None
+        return text if is_steady and self.checker.accepts(text, self.start, False) else None
 
     def _uncache(self, sources: list[Node]) -> None:
         """Keep RNNs and loops from caching the sources, also where they are only reused here."""
@@ -176,7 +174,7 @@ class _Solver:
         is_variable = any(getattr(leaf, "kind", None) is Kind.VARIABLE for leaf in held)
         if held != peek.snapshot(late, call.time) or (is_variable and self.use.form is Form.KEPT):
             return None
-        return held if self._is_valid(self._text(node), self.start, False, own=True) else None
+        return held if self.checker.accepts(self._text(node), self.start, False, own=True) else None
 
     @cached_property
     def _own_pieces(self) -> dict[Value, str]:
@@ -193,7 +191,7 @@ class _Solver:
             return self._own_pieces[node]
         names = self._names_at_start
         found = [*names.get(self._token(node), ()), *(names.get(node, ()) if search else ())]
-        return next((text for text in found if self._is_valid(text, self.start, False)), None)
+        return next((text for text in found if self.checker.accepts(text, self.start, False)), None)
 
     def _token(self, node: Node) -> object:
         """What identifies a list that is sure to hold the node whenever it is a source."""
@@ -204,13 +202,13 @@ class _Solver:
 
     @cached_property
     def _names_at_start(self) -> dict[object, list[str]]:
-        return _names(self.moment)
+        return watchable.names(self.moment)
 
     def _watch_inside(self, node: Node, uses: list[tuple[int, Step]]) -> bool:
         for step, after in self._anchors(node, uses):
             moment = Moment(step.within.environment, step.end if after else step.start)
-            for text in _names(moment).get(node, ()):
-                if self._is_valid(text, step, after) and self._place(step, after, text):
+            for text in watchable.names(moment).get(node, ()):
+                if self.checker.accepts(text, step, after) and self._place(step, after, text):
                     return True
         return False
 
@@ -276,78 +274,3 @@ class _Solver:
             raise Refusal(code, message, place_of(variable))
         if variable.step not in self.use.recorded and not self._is_inside(variable.step):
             raise StartEarlier(variable.step)
-
-    def _is_valid(self, text: str, anchor: Step, after: bool, own: bool = False) -> bool:
-        """Whether tape.watch accepts the expression each time that this place is reached."""
-        key = text, anchor.statement, after, own and self._always_reaches_call
-        if key not in self.validity:
-            node = ast.parse(text, mode="eval").body
-            self.validity[key] = all(
-                _is_watchable(
-                    node, Moment(step.within.environment, step.end if after else step.start), key[3]
-                )
-                for step in self.analysis.trace.steps[anchor.statement]
-                if step.completed or not after
-            )
-        return self.validity[key] and (key[3] or not self._is_guarded(text))
-
-    def _between(self) -> list[ast.stmt]:
-        """The statements from the start of the block to the call, if one function has both."""
-        within = self.start.within
-        tops = (step for step in self.use.step.chain() if step.within is within)
-        top = next(tops, None) if self.use.step.frame is self.frame else None
-        return within.statements[self.start.index : top.index + 1] if top else []
-
-    @cached_property
-    def _always_reaches_call(self) -> bool:
-        """If so, whatever would make the watch fail would have made the call fail."""
-        between, own = self._between(), self.use.step.statement
-        exits = chain.from_iterable(map(syntax.exits, between))
-        if not between or any(isinstance(node, ast.stmt) and node is not own for node in exits):
-            return False
-        above = set(self.frame.source.index.ancestors(self.use.site.call))
-        inside = (node for node in syntax.own_nodes(between[-1:]) if node in above)
-        return not any(isinstance(node, (*_CONDITIONAL, ast.Lambda)) for node in inside)
-
-    def _is_guarded(self, text: str) -> bool:
-        """Whether the code tests an outside value first, as it would if that could be None."""
-        values = peek.look(ast.parse(text, mode="eval").body, self.moment) or []
-        outside = [
-            n
-            for v in peek.snapshot(values, self.moment.time)
-            if isinstance(v, Node)
-            for n in candidates(v)
-        ]
-        if not any(n.foreign_since is not None and n.kind is Kind.UNKNOWN for n in outside):
-            return False
-        between = syntax.own_nodes(self._between())
-        tests = (node.test for node in between if isinstance(node, (ast.If, ast.IfExp)))
-        return any(ast.unparse(part) == text for test in tests for part in ast.walk(test))
-
-
-def _is_watchable(node: ast.expr, moment: Moment, is_trusted: bool) -> bool:
-    values = peek.look(node, moment)
-    if values is None:
-        return False
-    if any(
-        isinstance(value, Box) and (value.lazy or value.view_of is not None or value.kind is set)
-        for value in values
-    ):
-        return False
-    return is_trusted or all(
-        isinstance(leaf, Node) and leaf.kind is not Kind.OBJECT
-        for leaf in peek.snapshot(values, moment.time)
-    )
-
-
-def _names(moment: Moment) -> dict[object, list[str]]:
-    """For each node and each list's token, the expressions that are sure to hold it."""
-    found: dict[object, list[str]] = {}
-    for text, value in sorted(peek.named(moment), key=lambda pair: isinstance(pair[1], Box)):
-        if isinstance(value, Node):
-            found.setdefault(value, []).append(text)
-        elif isinstance(value, Box):
-            items = moment.contents(value)
-            for key in (items.token, *(items.values if items.exact else ())):
-                found.setdefault(key, []).append(text)
-    return found

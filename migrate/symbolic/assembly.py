@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from migrate.analysis.entries import Analysis
-from migrate.analysis.project import Project, Source
+from migrate.analysis.project import Source
 from migrate.analysis.trace import Place
 from migrate.plan.records import (
     AddParameter,
@@ -15,6 +15,7 @@ from migrate.plan.records import (
     Plan,
     Refusal,
     Replace,
+    require_changeable,
 )
 from migrate.symbolic import conflicts, porting, recorder, suppliers
 from migrate.symbolic.facts import Facts
@@ -132,14 +133,6 @@ class Assembly:
             yield Finding(
                 "RT331", "the gradient stays a graph tensor, so eager execution has to stay off"
             )
-
-
-def require_changeable(project: Project, source: Source) -> None:
-    name = source.path.relative_to(project.tree.root)
-    if source.path not in project.tree.selected:
-        raise Refusal("RT219", f"{name} has to change too, and is not among the given paths")
-    if not project.may_change(source):
-        raise Refusal("RT401", f"{name} would have to change, and it is Python 2")
 
 
 def _called(node: ast.AST) -> str:

@@ -7,7 +7,7 @@ import re
 
 from migrate.analysis.trace import Step
 from migrate.analysis.values import ANY_TEXT, Kind, Node, Trait, text_of
-from migrate.plan.enclosures import _closes_over_tensors
+from migrate.plan.enclosures import closes_over_tensors
 from migrate.plan.flow import place_of
 from migrate.plan.records import Refusal
 from migrate.symbolic.facts import Facts, Sort, items_at
@@ -38,7 +38,7 @@ def find(facts: Facts, unit: Unit) -> str:
         raise _refusal("which gradients are overridden is not known", first)
     if any(setting.phase != 0 for setting in facts.phase_settings[run]):
         raise _refusal("the training phase would not reach a model under an override", first)
-    if _closes_over_tensors(run, unit.slice.anchor):
+    if closes_over_tensors(run, unit.slice.anchor):
         raise _refusal("the registered gradient takes a tensor from outside", first)
     copies = {node for node in under if facts.made_by.get(node, "").endswith("clone_model")}
     only_originals = facts.behind(copies).keys() - facts.behind(unit.wanted, stops=copies)

@@ -16,9 +16,9 @@ from migrate.analysis.trace import GradientCall, Place, Run, Switch
 from migrate.plan import skimmed, switches
 from migrate.plan.flow import follow
 from migrate.plan.names import Names
-from migrate.plan.records import Finding, Plan, Refusal
+from migrate.plan.records import Finding, Plan, Refusal, require_changeable
 from migrate.symbolic import contents, libraries
-from migrate.symbolic.assembly import Assembly, UnitRefusal, require_changeable
+from migrate.symbolic.assembly import Assembly, UnitRefusal
 from migrate.symbolic.executions import NOT_EVALUATED, Executions, Way
 from migrate.symbolic.units import Unit
 

@@ -85,7 +85,7 @@ def migration_of(folder, unsafe=False):
 
 def _budget_of(program):
     reset = Machine.reset
-    lowered = mock.patch.object(Machine, "reset", lambda m, _: reset(m, program.budget))
+    lowered = mock.patch.object(Machine, "reset", lambda m, _, more: reset(m, program.budget, more))
     return lowered if program.budget else nullcontext()
 
 

@@ -9,6 +9,7 @@ REFUSED = {
     "branches_built_in_threads": {"RT202"},
     "cached_variable_read": {"RT207"},
     "call_in_a_generator_expression": {"RT205"},
+    "call_resumed_after_a_yield": {"RT205"},
     "defun_on_the_path": {"RT202"},
     "forward_pass_in_generator": {"RT205"},
     "frozen_keras_weights": {"RT212"},

@@ -145,6 +145,6 @@ def test_work_past_the_budget_holds_back_only_what_it_may_affect(
     script, codes, migrated, monkeypatch
 ):
     reset = Machine.reset
-    monkeypatch.setattr(Machine, "reset", lambda m, _: reset(m, 100))
+    monkeypatch.setattr(Machine, "reset", lambda m, _, more: reset(m, 100, more))
     busy = "def busy(x):\n" + "    x = tf.sin(x)\n" * 200 + "    return x\n"
     assert migrated(f"{V1}{busy}x = tf.constant(1.0)\n{script}\n")[2].codes == codes
