@@ -6,9 +6,10 @@ import ast
 from functools import cache, cached_property
 
 from migrate.analysis import syntax
+from migrate.analysis.heap import UNSET
 from migrate.analysis.trace import Entered, Frame, Step
-from migrate.analysis.values import Box, is_data, present
-from migrate.symbolic.dominance import bound_arguments, stored_by
+from migrate.analysis.values import DATA, Box, is_data, present
+from migrate.symbolic import dominance
 from migrate.symbolic.facts import Facts, Key, Read, during
 
 _VIEWS = {"reshape", "ravel", "view", "squeeze", "transpose"}
@@ -39,11 +40,37 @@ class Changes:
                 return True
             node = write.place.node
             is_in_place = isinstance(node, ast.AugAssign)
-            targets = (t for t in stored_by(node) if is_in_place or isinstance(t, ast.Subscript))
+            targets = (
+                t for t in dominance.stored_by(node) if is_in_place or isinstance(t, ast.Subscript)
+            )
             # A change to an attribute of plain data is blamed on its holder.
             if any(names & (_viewed(target) - {changed}) for target in targets):
                 return True
         return False
+
+    def is_steady(self, step: Step, read: Read, enclosing: list[Step]) -> bool:
+        """Whether an `if` without an `else` takes the same arm in each lap, and nothing else sets
+        the name. Then no earlier value is left, if there is a value at all."""
+        tests = dominance.tests_that_set(step.statement, dominance.path_of(read.node))
+        loops = [outer for outer in enclosing if isinstance(outer.statement, dominance.LOOPS)]
+        if not (tests and loops and read.key):
+            return False
+        facts, start, end = self.facts, loops[-1].start, loops[-1].end + 1
+        nodes = [node for test in tests for node in ast.walk(test)]
+        tested = [r for node in nodes for r in during(facts.reads_of.get(node, []), start, end)]
+        # What a call does to an object of a library is not followed.
+        keys = {r.key for r in tested if r.key and r.value is DATA}
+        uses = (use for key in keys for use in during(facts.reads_of[key], start, end))
+        writers = (write.place.node for write in during(facts.writes_of[read.key], start, end))
+        return (
+            read.key[0].get(read.key[1], start) is UNSET
+            and all(
+                dominance.is_within(self.frame.source.index, n, step.statement) for n in writers
+            )
+            and not any(isinstance(node, ast.Call) for node in nodes)
+            and not any(map(_goes_into_call, uses))
+            and not any(r.key and self.happen(r, r.key, start, end) for r in tested)
+        )
 
     @cached_property
     def _groups(self) -> list[set[str]]:
@@ -56,7 +83,7 @@ class Changes:
             function, call = frame.function.node, frame.call
             body = function.body if isinstance(function.body, list) else []
             names = _other_names(names, [group for own in body for group in _groups(own)])
-            given = bound_arguments(function, call, bool(frame.receiver))
+            given = dominance.bound_arguments(function, call, bool(frame.receiver))
             passed = [node for name, node in (given or {}).items() if name in names]
             is_unsure = given is None or "" in given or function.args.vararg
             parameters = [arg.arg for arg in syntax.parameters(function)][bool(frame.receiver) :]
@@ -77,6 +104,13 @@ def _other_names(names: set[str], groups: list[set[str]]) -> set[str]:
     for group in (*groups, *reversed(groups)):
         names = names | group if group & names else names
     return names
+
+
+def _goes_into_call(read: Read) -> bool:
+    parents = read.frame.source.index.parent
+    parent = parents[read.node]
+    is_receiver = getattr(parents.get(parent), "func", None) is parent
+    return is_receiver or isinstance(parent, (ast.Call, ast.keyword))
 
 
 def has_changed_box(read: Read, start: int, end: int) -> bool:

@@ -53,18 +53,25 @@ def _minds_phase(facts: Facts, unit: Unit) -> bool:
     return may_hold(facts, unit, f"{STATISTICS}|{STOCHASTIC}" if is_fed else STATISTICS)
 
 
+def _phase_set_since(facts: Facts, unit: Unit) -> int | None:
+    """When a statement that every way to the unit passes has set the phase, for good."""
+    anchor, run = unit.slice.anchor, unit.gradients[0].run
+    cleared = max((time for time in facts.clearings[run] if time < anchor.start), default=-1)
+    passed = {step.within for step in anchor.chain()}
+    certain = (s.time for s in facts.phase_settings[run] if s.step and s.step.within in passed)
+    return next((time for time in certain if cleared < time < anchor.start), None)
+
+
 def is_phase_set(facts: Facts, unit: Unit) -> bool:
-    settings = facts.phase_settings[unit.gradients[0].run]
-    return any(s.is_certain and s.time < unit.slice.anchor.start for s in settings)
+    return _phase_set_since(facts, unit) is not None
 
 
 def is_always_training(facts: Facts, unit: Unit) -> bool:
     """Whether the phase is set to 1 before the first layer is made, and never to anything else."""
-    settings = facts.phase_settings[unit.gradients[0].run]
+    since = _phase_set_since(facts, unit)
     made = (node for node in unit.behind if node.kind is Kind.OBJECT or node in facts.models)
-    first = min((node.time for node in made), default=0)
-    is_early = any(setting.is_certain and setting.time < first for setting in settings)
-    return is_early and all(setting.phase == 1 for setting in settings)
+    is_early = since is not None and since < min((node.time for node in made), default=0)
+    return is_early and all(s.phase == 1 for s in facts.phase_settings[unit.gradients[0].run])
 
 
 def _branches_on_phase(facts: Facts, unit: Unit) -> bool:

@@ -140,8 +140,8 @@ class PhaseSetting(NamedTuple):
     place: Place
     phase: int | None
     """None if it is not written out."""
-    is_certain: bool
-    """It is under no test, loop or block, and lasts."""
+    step: Step | None
+    """None for a scope, which does not last."""
 
 
 _Timed = TypeVar("_Timed", Read, Write, Effect)
@@ -207,6 +207,8 @@ class Facts:
         self.calls_in_training: set[Node] = set()
         """The results of layers that are called with a `training` flag that may be on."""
         self.phase_settings: dict[Run, list[PhaseSetting]] = defaultdict(list)
+        self.clearings: dict[Run, list[int]] = defaultdict(list)
+        """When `clear_session()` forgets the phase."""
         self.backend_calls: dict[Place, str] = {}
         self.renamed_ends: dict[ast.AST, bool] = {}
         """Each `.input` and `.output`, and whether it is always a model's only one, spelled in a

@@ -234,6 +234,7 @@ class KerasCalls:
             facts.global_settings.append((m.run, m.heap.time, m.place))
         if last in ("set_learning_phase", "learning_phase_scope"):
             phase = next((n for n in (0, 1) if arguments.get(0, "value") == Const(n)), None)
-            is_certain = last.startswith("set") and bool(m.step and not m.step.within.parent)
-            setting = PhaseSetting(m.heap.time, m.place, phase, is_certain)
-            facts.phase_settings[m.run].append(setting)
+            step = m.step if last.startswith("set") else None
+            facts.phase_settings[m.run].append(PhaseSetting(m.heap.time, m.place, phase, step))
+        if last == "clear_session":
+            facts.clearings[m.run].append(m.heap.time)

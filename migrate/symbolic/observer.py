@@ -40,6 +40,7 @@ _CHANGES_IN_PLACE = {
     *("setdefault", "popitem", "fill", "resize", "put", "itemset", "discard", "partition"),
 }
 _CHANGES_ARGUMENT = {"shuffle", "copyto", "fill_diagonal", "put", "place", "putmask"}
+_CHANGES_ARGUMENT |= {"preprocess_input"}
 _RELU = re.compile(r"(tensorflow|(tf_)?keras)\.(.*\.)?(nn|activations|backend)\.relu$")
 _RUNS_MODEL = re.compile(r"fit\w*|train_on_batch|(set|load)_weights|compile|run|save\w*")
 

@@ -230,7 +230,7 @@ class Slicer:
                 since = step.start
                 if dominance.always_sets(step.statement, path):
                     return
-                if self._is_steady(step, read):
+                if self.changes.is_steady(step, read, self.enclosing[1:]):
                     self.slice.steady.add(step.statement)
                     return
             elif not isinstance(step.statement, ast.If) and not _is_plain_with(step, path):
@@ -246,24 +246,6 @@ class Slicer:
                 return
             what = "is computed in another function" if is_tensor else "changes before it is used"
             raise Refusal("RT233", f"`{path}` {what}", read.place)
-
-    def _is_steady(self, step: Step, read: Read) -> bool:
-        """Whether an `if` without an `else` takes the same arm in each lap, and nothing else sets
-        the name. Then no earlier value is left, if there is a value at all."""
-        tests = dominance.tests_that_set(step.statement, dominance.path_of(read.node))
-        loops = [s for s in self.enclosing[1:] if isinstance(s.statement, dominance.LOOPS)]
-        if not (tests and loops and read.key):
-            return False
-        facts, start, end = self.facts, loops[-1].start, loops[-1].end + 1
-        nodes = [node for test in tests for node in ast.walk(test)]
-        tested = (r for node in nodes for r in during(facts.reads_of.get(node, []), start, end))
-        writers = (write.place.node for write in during(facts.writes_of[read.key], start, end))
-        return (
-            read.key[0].get(read.key[1], start) is UNSET
-            and all(dominance.is_within(self.source.index, n, step.statement) for n in writers)
-            and not any(isinstance(node, ast.Call) for node in nodes)
-            and not any(r.key and self.changes.happen(r, r.key, start, end) for r in tested)
-        )
 
     def _add_onlookers(self) -> None:
         """A statement that only prints or checks a gradient goes where the gradient goes."""

@@ -134,6 +134,20 @@ OBSTACLES = {
                 loss = model.output[:, unit]
             f = K.function([x], K.gradients(loss, x))  # !
     """,
+    "test of an object that a call changes": """RT233
+        log = open("log")
+        for unit in range(3):
+            if not log.closed:
+                loss = model.output[:, unit]
+            f = K.function([x], K.gradients(loss, x))  # !
+            log.close()
+    """,
+    "training phase that is forgotten": """RT232
+        K.set_learning_phase(1)  # !
+        K.clear_session()
+        model = tf.keras.applications.MobileNet()
+        x, loss = model.input, model.output
+    """,
     "model of a callback": """RT130
         class Watcher(tf.keras.callbacks.Callback):
             def on_epoch_end(self, epoch, logs):
