@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from functools import cache
 
 from migrate.analysis import syntax
 
@@ -68,6 +69,7 @@ def lineage(index: syntax.Index, node: ast.AST) -> Iterator[tuple[ast.AST, ast.A
         node = parent
 
 
+@cache
 def setter(index: syntax.Index, read: ast.AST) -> ast.stmt | ast.comprehension | None:
     """The nearest binding in the same body that every way to the read passes."""
     path = path_of(read)

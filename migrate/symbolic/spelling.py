@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Hashable, Iterable
+from functools import cache
 from itertools import chain, count
 
 from migrate.analysis import syntax, tf_names
@@ -23,11 +24,7 @@ class Spelling:
         """The same new name each time for one purpose. `home` is a function, or else the file."""
         given = self._given.setdefault(home, {})
         if purpose not in given:
-            used = (
-                syntax.Index(home).names
-                if home
-                else {*self.source.index.names, *self.source.index.reads}
-            )
+            used = _names_in(home) if home else {*self.source.index.names, *self.source.index.reads}
             given[purpose] = _first_free(wishes, {*used, *self._taken, *given.values()})
         return given[purpose]
 
@@ -77,6 +74,11 @@ class Spelling:
     def backend(self, step: Step, package: str) -> str:
         found = self.outside(step, f"{package}.backend")
         return found or self._import(f"from {package} import backend", "K", "backend")
+
+
+@cache
+def _names_in(function: ast.AST) -> set[str]:
+    return syntax.Index(function).names
 
 
 def plural_end(end: ast.Attribute) -> ast.expr:
