@@ -13,6 +13,7 @@ from migrate.analysis import attributes, expressions, operators, stdlib, syntax,
 from migrate.analysis.heap import UNSET, Slot, Value
 from migrate.analysis.machine import SINGLE, Machine
 from migrate.analysis.values import (
+    ANY_TEXT,
     DATA,
     NONE,
     Box,
@@ -119,7 +120,7 @@ def _understand(m: Machine, test: ast.expr) -> tuple[ast.expr, _Test]:
         name = text_of(expressions.evaluate(m, test.args[1]))
         if isinstance(test.args[0], ast.Name):
             stdlib.probe(m, expressions.evaluate(m, test.args[0]), name)
-        return test.args[0], lambda value: _has_attribute(value, name)
+        return test.args[0], lambda value: _has_attribute(m, value, name)
     return test, lambda value: False if value == NONE and syntax.dotted(test) else None
 
 
@@ -133,9 +134,19 @@ def _is_none(value: Value) -> bool | None:
     return None if value is DATA or isinstance(value, External) else value == NONE
 
 
-def _has_attribute(value: Value, name: str) -> bool | None:
-    is_set = isinstance(value, Instance) and UNSET not in options(value.scope.get(name))
-    return True if is_set else None
+def _has_attribute(m: Machine, value: Value, name: str) -> bool | None:
+    if not isinstance(value, Instance):
+        return None
+    if UNSET not in options(value.scope.get(name)):
+        return True
+    if value.cls is None or value.base or value.is_open or value.scope in m.leaky:
+        return None
+    # Only an object whose every attribute is accounted for is known to lack one.
+    scopes = [value.scope, m.stray, *(cls.scope for cls in value.cls.lineage)]
+    names = (name, attributes.ANY_NAME, "__getattr__", "__getattribute__", "__setattr__")
+    is_plain = ANY_TEXT not in name and "__" not in name and not m.run.skimmed
+    is_plain &= not m.run.unseen_code and value.cls.node not in m.trace.inspected_classes
+    return False if is_plain and all(s.get(n) is UNSET for s in scopes for n in names) else None
 
 
 def _is_container(value: Value, kinds: list[type | None]) -> bool | None:

@@ -67,7 +67,7 @@ GIVES_FLAG = _words(
     logical_or not_equal"""
 )
 
-SEVERAL_TENSORS = _words("dynamic_partition meshgrid split unstack")
+SEVERAL_TENSORS = _words("dynamic_partition meshgrid moments split unstack")
 
 VARIABLE_MAKERS = _words(
     """RefVariable ResourceVariable Variable VariableV1 get_local_variable get_variable

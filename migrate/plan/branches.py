@@ -21,7 +21,7 @@ _SEES_SPARSITY = re.compile(rb"global_norm|\.indices\b|(Momentum|RMSProp|Adadelt
 def differentiated_again(flow: Flow) -> Node | None:
     """A branch that an earlier gradient, which adds outputs to its op, has gone back through."""
     call = flow.call
-    if not any(Trait.BRANCH in node.traits for node in flow.behind):
+    if Trait.BRANCH not in flow.traits_behind:
         return None
     calls = [other for other in call.run.calls if other.time <= call.time]
     earlier = [node for other in calls if other is not call for node in other.targets]

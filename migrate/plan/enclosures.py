@@ -30,10 +30,10 @@ class Enclosure:
 def find(analysis: Analysis, flow: Flow) -> dict[Node, Enclosure]:
     """The ops that a tape would get wrong as they stand, and right once they are enclosed."""
     run = flow.call.run
-    if any(
-        other.looked_up for other in analysis.trace.runs
-    ):  # ops inside a function have no name outside it
+    if not flow.traits_behind & (Trait.OVERRIDE | Trait.BY_NAME):
         return {}
+    if any(other.looked_up for other in analysis.trace.runs):
+        return {}  # ops inside a function have no name outside it
     found = {}
     scopes: dict[Step, Enclosure | None] = {}
     for node in flow.behind:

@@ -35,6 +35,11 @@ class Flow:
         return traits_of(self.path)
 
     @cached_property
+    def traits_behind(self) -> Trait:
+        """Those of all that the call involves, on the path or not."""
+        return traits_of(self.behind) | traits_of(self.sources)
+
+    @cached_property
     def steps(self) -> list[Step]:
         return list({node.step: None for node in self.path if node.step})
 

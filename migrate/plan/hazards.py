@@ -49,12 +49,12 @@ def refuse(analysis: Analysis, flow: Flow, enclosed: Container[Node]) -> None:
     if generator := next(filter(_is_advanced_later, call.frame.chain()), None):
         message = "the call is in a generator, whose inputs may change before it is advanced"
         raise Refusal("RT205", message, generator.called_in.place if generator.called_in else None)
-    everything = [node for node in (*flow.behind, *flow.sources) if node not in enclosed]
     for trait, code, message in (
         (Trait.SYMBOLIC, "RT204", "the gradient is taken of symbolic Keras tensors"),
         (Trait.BY_NAME, "RT203", "a tensor is imported or looked up by name"),
     ):
-        if found := next((node for node in everything if trait in node.traits), None):
+        suspects = (*flow.behind, *flow.sources) if trait in flow.traits_behind else ()
+        if found := next((n for n in suspects if trait in n.traits and n not in enclosed), None):
             raise Refusal(code, message, place_of(found))
     is_empty_list = not list(leaves([call.arguments.get("xs", DATA)], call.time))
     if not call.targets or not (call.sources or is_empty_list):
@@ -120,7 +120,7 @@ def _refuse_lost_source(flow: Flow) -> None:
 
 def _has_hidden_paths(flow: Flow, source: Node) -> bool:
     """Whether the call that made the source may have gone on to compute with it."""
-    if Trait.SIDE_BY_SIDE in source.traits:
+    if Trait.SIDE_BY_SIDE in source.traits or source.label == "dynamic_rnn":  # outputs, state
         return False
     if not source.is_op or source.foreign_since is not None or source.is_item:
         return False

@@ -28,7 +28,7 @@ def refuse(
     """Check the gradients that this call differentiates again; return the control flow met."""
     met = flow.traits & CONTROL_FLOW
     is_tf1 = may_be_tf1(analysis.project, flow.call.run)
-    for node in flow.path:
+    for node in (node for node in flow.path if node.gradient or node.traits):
         inner = node.gradient
         if Trait.TAPED in node.traits and is_tf1 and traits_of(ancestors([node])) & LOOPS:
             raise Refusal("RT209", "a higher derivative goes through control flow", place_of(node))
