@@ -91,6 +91,8 @@ class _Driver:
         """Every caller has had its run, so a call that was not made is in a dead branch."""
         self.scripts_run: set[Source] = set()
         self.opened: set[ast.AST] = set()
+        self.looking_up: set[Source] = set()
+        """The entries of the runs that find functions by a name that is only known then."""
 
     def run_everything(self) -> None:
         for source in sorted(self.reach.scripts, key=lambda source: source.path):
@@ -140,7 +142,8 @@ class _Driver:
             or is_public(self.project, source, function)
             or not {function, owner}.isdisjoint(self.reach.named_out_of_sight)
             or (isinstance(owner, ast.ClassDef) and function.name in trace.unresolved_methods)
-            or (trace.looks_up_code and not is_private(source, function))
+            or (bool(self.looking_up) and not is_private(source, function))
+            or (function.name == "main" and bool(self.looking_up - {source}))
             or (
                 self.is_settled
                 and any(c not in trace.callees for c in self.reach.calls_to[called_as])
@@ -224,5 +227,8 @@ class _Driver:
             run.is_finished = False
         if run.skimmed:
             m.trace.skimmed.append(run)
+        if m.trace.looks_up_code:
+            self.looking_up.add(run.entry)
+            m.trace.looks_up_code = False  # so that the next run answers for itself
         m.heap.rewind(mark)
         self.effort.learn_from(run)

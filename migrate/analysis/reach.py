@@ -8,8 +8,9 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 
-from migrate.analysis import syntax, tf_names
+from migrate.analysis import lookups, syntax, tf_names
 from migrate.analysis.project import Project, Source, has_main_guard
 from migrate.analysis.trace import Place
 
@@ -169,6 +170,8 @@ class _Search:
             self.pending += [(source, n, mentioned) for n in reads if not isinstance(n, ast.alias)]
             return
         callers = self.reach.callers[mentioned]
+        if isinstance(parent, ast.Call) and node in parent.args and not index.function(node):
+            self._follow_tables(source, mentioned, [parent.func])
         if isinstance(parent, ast.ClassDef) and node in parent.bases:
             callers[parent] = None
             self._follow_class(source, parent)
@@ -180,8 +183,9 @@ class _Search:
             if isinstance(statement, ast.Assign) and statement not in self.followed:
                 self.followed.add(statement)
                 for target in statement.targets:
-                    if isinstance(target, ast.Name):
-                        self._follow_name(source, mentioned, target.id)
+                    holder = target.value if isinstance(target, ast.Subscript) else target
+                    if isinstance(holder, ast.Name):
+                        self._follow_name(source, mentioned, holder.id)
             if any(isinstance(outer, ast.Call) for outer in index.ancestors(node)):
                 callers[source] = None
                 self._follow_script(source)
@@ -213,6 +217,7 @@ class _Search:
             self._follow_function(source, outer)
         elif not isinstance(owner, ast.ClassDef):
             self._follow_name(source, function, function.name)
+            self._follow_lookups(source, function)
         else:
             callers[owner] = None
             self._follow_class(source, owner)
@@ -255,11 +260,31 @@ class _Search:
         if outer := source.index.function(cls):
             self.reach.callers[cls][outer] = None
             self._follow_function(source, outer)
+        self._follow_lookups(source, cls)
         self.reach.subclasses[cls] = [
             (parent, other)
             for other, node in self._follow_name(source, cls, cls.name)
             if isinstance(parent := other.index.parent[node], ast.ClassDef) and node in parent.bases
         ]
+
+    def _follow_lookups(self, source: Source, definition: syntax.Definition | ast.ClassDef) -> None:
+        """Queue the code that may get at a function or a class without importing its name."""
+        if lookups.is_loaded_by_name(self.project, definition.name):
+            self.reach.named_out_of_sight.add(definition)
+        self._follow_tables(source, definition, definition.decorator_list)
+        if self.project.is_library(source) and not self.is_surveying:
+            found = lookups.by_computed_name(self.project, source)
+            if isinstance(definition, ast.ClassDef):
+                found = chain(found, lookups.through_bases(self.project, source, definition))
+            self.pending += [(user, node, definition) for user, node in found]
+
+    def _follow_tables(self, source: Source, entry: object, registrars: list[ast.expr]) -> None:
+        """Outside a library there is no need: every script that imports the file is run."""
+        if self.project.is_library(source) and not self.is_surveying:
+            for registrar in (node for node in registrars if node not in self.followed):
+                self.followed.add(registrar)
+                found = lookups.uses_of_tables(self.project, source, registrar)
+                self.pending += [(user, node, entry) for user, node in found]
 
     def _follow_name(
         self, source: Source, definition: object, name: str

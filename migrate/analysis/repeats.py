@@ -11,7 +11,6 @@ from dataclasses import dataclass, field, replace
 
 from migrate.analysis.heap import Mark, Read, Scope, Slot, Value
 from migrate.analysis.machine import Machine
-from migrate.analysis.trace import Run
 from migrate.analysis.values import (
     DATA,
     NONE,
@@ -24,10 +23,13 @@ from migrate.analysis.values import (
     Instance,
     Items,
     Kind,
+    Method,
     Module,
     Node,
+    Super,
     Wrapped,
     is_data,
+    leaves,
     options,
     text_of,
 )
@@ -43,16 +45,18 @@ class Repeat:
     slots: dict[Slot, Value]
     keywords_seen: frozenset[str]
     """The call may have added any of them to its run."""
+    leaky: set[Slot | Scope]
+    """And it may have handed any of these to code that keeps them."""
     sizes: dict[Scope, int] = field(default_factory=dict)
-    """Code that lists an object's attributes would see a new one."""
-
+    """Code that lists an object's attributes, or its globals, would see a new one."""
     heirs: dict[Class, int] = field(default_factory=dict)
     """And code that lists a class's subclasses."""
     unknowns: list[Node] = field(default_factory=list)
 
-    def holds(self, run: Run) -> bool:
+    def holds(self, m: Machine) -> bool:
         return (
-            self.keywords_seen <= run.keywords_seen
+            self.keywords_seen <= m.run.keywords_seen
+            and self.leaky <= m.leaky
             and all(scope.get(name) is value for scope, name, value in self.names)
             and all(slot.value is value for slot, value in self.slots.items())
             and all(map(_is_blank, self.unknowns))
@@ -75,7 +79,7 @@ def call(
     mode = _mode(m)
     key = m.at, function, mode, spread, *arguments.keywords, *shapes
     known, outer = m.repeats.get(key), Scope.reads
-    if known and known.holds(m.run):
+    if known and known.holds(m):
         m.noted_slots += known.slots if outer is not None else ()
         return _copy(m, known.result)
     mark, idle, before = m.heap.mark(), len(m.heap.idle_writes), m.graph_work
@@ -99,11 +103,16 @@ def call(
     m.procedures.update([function.node] * (result is NONE))
     if reads is None or m.run.patched or mode != _mode(m):
         return result
+    # Another container of the same shape would not end up where this one is kept.
+    given, kept = _slots(arguments.all()), _held_by(written.values())
+    if not (given.isdisjoint(kept) and m.leaky.isdisjoint(given | _slots([result]))):
+        return result
     first = {read[:2]: read for read in reversed(reads) if read[0].born < mark.time}
-    repeat = Repeat(_copy(m, result), [*first.values()], written, frozenset(m.run.keywords_seen))
-    # The containers among the arguments are in the key, unless the call also found them by name.
-    by_name, given = [value for _, _, value in first.values()], _slots(arguments.all())
-    if _note_state(repeat, [*by_name, *function.defaults.values()], mark, set()) and _note_state(
+    keywords, leaky = frozenset(m.run.keywords_seen), {p for p in m.leaky if p.born < mark.time}
+    repeat = Repeat(_copy(m, result), [*first.values()], written, keywords, leaky)
+    # The containers among the arguments are in the key, unless the call also has another way there.
+    others = [function, *leaves(arguments.all()), *(value for _, _, value in first.values())]
+    if _note_state(repeat, others, mark, set()) and _note_state(
         repeat, [value for _, _, value in reads], mark, given
     ):
         m.repeats[key] = repeat
@@ -127,6 +136,11 @@ def _mode(m: Machine) -> tuple[bool, bool]:
 def _slots(values: Iterable[Value]) -> set[Slot]:
     boxes = [option for value in values for option in options(value) if isinstance(option, Box)]
     return {slot for box in boxes for slot in (box.slot, *_slots(box.items.values))}
+
+
+def _held_by(contents: Iterable[Value]) -> set[Slot]:
+    values = (v for held in contents for v in (held.values if isinstance(held, Items) else [held]))
+    return {option.slot for v in values for option in options(v) if isinstance(option, Box)}
 
 
 def _without_prose(value: Value) -> Value:
@@ -195,11 +209,13 @@ def _note_state(repeat: Repeat, roots: list[Value], mark: Mark, but: set[Slot]) 
         elif isinstance(value, Choice):
             pending += value.options
         elif isinstance(value, Box):
-            pending += value.items.values + value.items.keys
+            pending += *value.items.values, *value.items.keys, value.default or DATA
             if value.slot.born < mark.time and value.slot not in but:
                 repeat.slots[value.slot] = value.items
         elif isinstance(value, Bound):
             pending += value.function, value.receiver
+        elif isinstance(value, (Method, Super)):
+            pending.append(value.receiver)
         elif isinstance(value, Wrapped):
             pending += value.inner, *value.arguments.all()
         elif isinstance(value, (Instance, Module, Class, Function)):
@@ -209,4 +225,6 @@ def _note_state(repeat: Repeat, roots: list[Value], mark: Mark, but: set[Slot]) 
                 pending += *value.lineage, *value.subclasses
             elif isinstance(value, Instance) and value.cls:
                 pending.append(value.cls)
+            elif isinstance(value, Function):
+                pending += value.closure.module, *value.defaults.values()
     return True
