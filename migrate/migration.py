@@ -8,6 +8,7 @@ from pathlib import Path
 from migrate import survey
 from migrate.analysis.entries import Site, analyse
 from migrate.analysis.project import Project, Source
+from migrate.plan.flow import Flow
 from migrate.plan.planner import Planner
 from migrate.plan.records import Edit, Finding, Plan
 from migrate.report.model import Migration
@@ -69,12 +70,14 @@ class Migrator:
     ) -> dict[Path, str]:
         """The files that running again would change."""
         left = set(self.analysis.sites) - plan.rewritten - self._faults.keys()
-        left -= {s for s, found in widest.assumptions.items() if any(map(_outlasts_edits, found))}
+        lasting = {s for s, found in widest.assumptions.items() if any(map(_outlasts_edits, found))}
+        lasting |= {site for site in left if survey.is_surveyed(self.analysis, site)}
         flows = (
-            self.planner.flow(c)
-            for s in left
-            if not (self.planner.is_hopeless(s) or survey.is_surveyed(self.analysis, s))
-            for c in s.executions
+            flow
+            for site in left
+            if not self.planner.is_hopeless(site)
+            for flow in map(self.planner.flow, site.executions)
+            if site not in lasting or _uses_a_result(flow, plan)
         )
         involved = {source for flow in flows for source in flow.files}
         if not any(source.path in contents for source in involved):
@@ -109,6 +112,12 @@ class Migrator:
 def _outlasts_edits(assumption: Finding) -> bool:
     """No rewrite of another call brings code or callers into sight."""
     return assumption.code in ("RT101", "RT102", "RT103", "RT106")
+
+
+def _uses_a_result(flow: Flow, plan: Plan) -> bool:
+    """What a tape gives is analysed in another way than what the call before it gave."""
+    calls = {site.call for site in plan.rewritten}
+    return any(node.gradient and node.gradient.place.node in calls for node in flow.behind)
 
 
 def _edited(source: Source, edits: list[Edit]) -> bytes:

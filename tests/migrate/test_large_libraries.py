@@ -74,3 +74,15 @@ def test_a_script_is_followed_in_full_although_it_names_only_a_call_that_is_left
     before = contents(tmp_path)
     assert "RT201" in retape("migrate", "--write", tmp_path).codes
     assert contents(tmp_path) == before
+
+
+def test_a_second_run_changes_nothing_in_a_call_that_uses_a_rewritten_result(tmp_path):
+    steps = TF + (
+        "def steps(scale):\n    x = tf.constant(2.0)\n    slope = tf.gradients(tf.sin(x), x)[0]\n"
+        "    return tf.gradients(slope * scale, slope)\n"
+    )
+    write(tmp_path, {**LIBRARY, "lib/steps.py": steps})
+    retape("migrate", "--write", tmp_path)
+    once = contents(tmp_path)
+    retape("migrate", "--write", tmp_path)
+    assert contents(tmp_path) == once
