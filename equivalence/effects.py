@@ -56,8 +56,12 @@ class EffectsComparison:
     def _compare_updates(self, expected: Effects, actual: Effects) -> None:
         found = [update for update in actual.updates if update["value"] is not None]
         waived = {u["name"] for u in actual.updates if u["value"] is None and u.get("optional")}
+        names = Counter(update["name"] for update in expected.updates)
         for update in (update for update in expected.updates if update["name"] not in waived):
             candidates = [new for new in found if new["name"] == update["name"]]
+            # Eagerly, many variables have one name. If one is gone, it may be this one.
+            if update.get("optional") and len(candidates) < names[update["name"]]:
+                continue
             problem = self._closest(update, candidates)
             if problem and (candidates or self._is_lost(update, found)):
                 detail = f"the update of the variable {update['name']}: {problem}"
@@ -85,17 +89,25 @@ class EffectsComparison:
         for old in _upkeep(self._old):
             calls = set(old["calls"])
             graphs = [new for new in ported if calls.intersection(map(originals.get, new["calls"]))]
-            kept = {name for new in graphs for name in new["updated"]}
-            short = _updated_shapes([old]) - _updated_shapes(graphs)
-            for name in old["apart"] if graphs else ():
-                if name in kept or not short[old["shapes"][name]]:
+            kept = [(name, new["shapes"][name]) for new in graphs for name in _kept_up(new, old)]
+            in_training: list[str] = old["since" if "since" in old else "updated"]
+            wanted = Counter(old["shapes"][name] for name in in_training)
+            short, names = wanted - Counter(shape for _, shape in kept), dict(kept)
+            # A schedule may depend on chance or on the clock, so the port gets twice as long.
+            steps = max((new["steps"] for new in graphs), default=0)
+            later = {name: step for name, step in old.get("later", {}).items() if steps > 2 * step}
+            for name in (*old["apart"], *later) if graphs else ():
+                if name in names or not short[old["shapes"][name]]:
                     continue
-                if any(name in new["shapes"] for new in graphs):
+                is_there = any(name in new["shapes"] for new in graphs)
+                if is_there and name in later:
+                    when = f"after step {later[name]}, and the new version not in {steps} steps"
+                    _note(self.gaps, old, f"the original updates the variable {name} {when}")
+                elif is_there:
                     _note(self.problems, old, f"only the original updates the variable {name}")
-                else:
-                    _note(
-                        self.gaps, old, f"the variable {name}, which the original updates, is gone"
-                    )
+                elif name not in later:
+                    gone = f"the variable {name}, which the original updates, is gone"
+                    _note(self.gaps, old, gone)
 
     def _is_lost(self, update: Entry, others: list[Entry]) -> bool:
         """A port may rename a variable, and need not touch one that did not change."""
@@ -115,8 +127,10 @@ def _upkeep(recording: Recording) -> list[Entry]:
     return [notes["upkeep"] for notes in recording.notes.values() if "upkeep" in notes]
 
 
-def _updated_shapes(graphs: list[Entry]) -> Counter[str]:
-    return Counter(graph["shapes"][name] for graph in graphs for name in graph["updated"])
+def _kept_up(new: Entry, old: Entry) -> set[str]:
+    """What both versions do before training, such as restoring a checkpoint, does not count."""
+    moved_ahead: Counter[str] = Counter(new["before"]) - Counter(old.get("before", {}))
+    return {*new["since"], *moved_ahead}
 
 
 def _note(notes: dict[int, str], entry: Entry, detail: str) -> None:

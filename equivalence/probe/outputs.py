@@ -43,11 +43,12 @@ class FunctionOutputs:
             journal.effect(f"output {number} of {name}", np.asarray(output), calls)
             for number, output in enumerate(outputs)
         ]
-        updates = []
+        updates, only_read = [], _only_read(executions[0].graph)
         for variable in _variables(executions) if in_step or journal.replaying else ():
             value, before = np.asarray(variable.numpy()), self._previous.get(id(variable))
             self._previous[id(variable)] = value
-            updates.append(journal.effect(variable.name, value, calls))
+            is_constant = id(variable.handle) in only_read  # a port may do without it
+            updates.append(journal.effect(variable.name, value, calls, optional=is_constant))
             if before is not None and before.shape == value.shape:
                 # A small step is lost in the tolerance of the value itself.
                 slack = rounding_of(value) * len(executions)
@@ -67,3 +68,14 @@ def _variables(executions: list[Execution]) -> list[Any]:
             found.update((id(v), v) for v in graph.variables if v.dtype.is_floating)
             graph = graph.outer_graph
     return list(found.values())
+
+
+def _only_read(graph: Any) -> set[int]:
+    """The ids of the handles that the outermost function around the graph only reads."""
+    while graph.building_function and graph.outer_graph.building_function:
+        graph = graph.outer_graph
+    return {
+        id(outer)
+        for outer, inner in getattr(graph, "captures", ())
+        if all(op.type == "ReadVariableOp" for op in inner.consumers())
+    }

@@ -92,7 +92,7 @@ class SessionCalls:
             watched.latest.update(batches)
             for call in kind.used:
                 journal.note(call.call, "used")
-            watched.upkeep.add_run(kind.updated, is_checked=bool(checks))
+            watched.upkeep.add_run(kind.updated, bool(kind.used), is_checked=bool(checks))
             for check in pending:
                 self.checker.add_own_state(check, {name: batches[name] for name in check.batches})
                 self.checker.perform(check)

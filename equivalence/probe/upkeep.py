@@ -7,6 +7,7 @@ original's value of it. So no result would differ.
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from typing import Any
 
 from .graphs import VARIABLES, GraphCall, GraphIndex, node_of, reach
@@ -19,11 +20,13 @@ def updated_by(
     ops = set(map(node_of, index.needed(roots, fed) - fed))
     results = (name for call in used for name in index.value_nodes(call))
     derived = reach(results, lambda name: ops.intersection(index.consumers[name]))
+    fed_ops = set(map(node_of, fed))
     return {
         variable: name not in derived
         for name, variables in index.writers(ops).items()
         for variable in variables
-        if name != f"{variable}/Assign"  # its initialiser
+        # Its initialiser is no update, unless it is fed, as by `load`.
+        if name != f"{variable}/Assign" or set(map(node_of, index.inputs[name])) & fed_ops
     }
 
 
@@ -31,25 +34,35 @@ class Upkeep:
     """The updates of one graph, over all its runs."""
 
     def __init__(self) -> None:
-        self._updated: set[str] = set()
-        self._has_begun = False
-        self._pending: set[str] = set()
+        self._steps = 0
+        """The runs that have used a gradient."""
+        self._before: Counter[str] = Counter()
+        self._since: set[str] = set()
+        self._first_apart: dict[str, int] = {}
         self._apart: set[str] = set()
 
-    def add_run(self, updated: dict[str, bool], is_checked: bool) -> None:
+    def add_run(self, updated: dict[str, bool], uses_gradient: bool, is_checked: bool) -> None:
         """Only the main thread's runs from the first checked one to the last are sure to recur."""
-        self._updated.update(updated)
-        self._has_begun = self._has_begun or is_checked
-        if self._has_begun and threading.current_thread() is threading.main_thread():
-            self._pending.update(name for name, is_apart in updated.items() if is_apart)
+        self._steps += uses_gradient
+        if not self._steps:
+            self._before.update(list(updated))
+            return
+        self._since.update(updated)
+        if threading.current_thread() is threading.main_thread():
+            for name in (name for name, is_apart in updated.items() if is_apart):
+                self._first_apart.setdefault(name, self._steps)
             if is_checked:
-                self._apart |= self._pending
+                self._apart.update(self._first_apart)
 
     def summary(self, index: GraphIndex, calls: list[GraphCall]) -> dict[str, Any]:
         variables = (node for node in index.nodes.values() if node.op in VARIABLES)
         return {
             "calls": [call.call.id for call in calls if call.uses],
             "shapes": {v.name: str([d.size for d in v.attr["shape"].shape.dim]) for v in variables},
-            "updated": sorted(self._updated),
+            "updated": sorted({*self._before, *self._since}),
             "apart": sorted(self._apart),
+            "steps": self._steps,
+            "before": dict(self._before),
+            "since": sorted(self._since),
+            "later": {n: step for n, step in self._first_apart.items() if n not in self._apart},
         }

@@ -86,6 +86,39 @@ def average_renamed_and_run_apart(x):
 +    update = averaged(x, "average")
 +    run([tape.gradient(y, [x])])[1].run(update)
 
+def follow(x, every, how):
+    target = tf.Variable(tf.zeros([3]), trainable=False, name="target")
+    copy = target.assign(x)
+    tape, y = recorded(tf.sin, x)
+    return tape, y, lambda slope: train_and_copy(slope, target, copy, every, how)
+
+def train_and_copy(slope, target, copy, every, how):
+    session = tf.Session()
+    session.run(tf.global_variables_initializer())
+    session.run(copy)
+    for step in range(1, 12):
+        session.run(slope)
+        if every and step % every == 0:
+            session.run(copy) if how == "op" else target.load([1, 2, 3], session)
+
+def target_only_copied_at_the_start(x):
+-    tape, y, train = follow(x, 1, "op")
+-    train(tf.gradients(y, x))
++    tape, y, train = follow(x, None, "op")
++    train(tape.gradient(y, [x]))
+
+def rare_copy_dropped(x):
+-    tape, y, train = follow(x, 5, "op")
+-    train(tf.gradients(y, x))
++    tape, y, train = follow(x, None, "op")
++    train(tape.gradient(y, [x]))
+
+def target_loaded_instead(x):
+-    tape, y, train = follow(x, 1, "op")
+-    train(tf.gradients(y, x))
++    tape, y, train = follow(x, 1, "load")
++    train(tape.gradient(y, [x]))
+
 def one_result_is_still_zero(x):
     w = tf.Variable(0.0, name="idle")
     tape, y = recorded(lambda x: w * w + x * x, x)
@@ -353,6 +386,13 @@ def alike_in_a_function_once_a_variable_flips(x):
 -    return tf.gradients(tf.sin(x) * scale, x)[0]
 +    return slope(lambda x: tf.sin(x) * scale, x)
 
+rate, weights = tf.Variable(0.5), tf.Variable([1.0, 2.0])
+
+@tf.function
+def variable_made_a_constant(x):
+-    return tf.gradients(tf.sin(x * weights), x)[0] * rate
++    return slope(lambda x: tf.sin(x * weights), x) * 0.5
+
 -@tf.function
 def made_eager_and_used_otherwise(x):
 -    return x - tf.gradients(tf.sin(x), x)[0]
@@ -380,6 +420,7 @@ EXPECTED = {
     "lost_path_in_a_function": (Outcome.MISMATCH, "differentiate: Cosh, Mul"),
     "other_in_a_function_once_a_variable_flips": (Outcome.MISMATCH, "computed from the result"),
     "alike_in_a_function_once_a_variable_flips": (Outcome.MATCH, ""),
+    "variable_made_a_constant": (Outcome.MATCH, ""),
     "made_eager_and_used_otherwise": (Outcome.MISMATCH, "computed from the result"),
     "tape_not_taken": (Outcome.NOT_REACHED, "still calls tf.gradients"),
     "other_in_training_only": (Outcome.MISMATCH, "step 5"),
@@ -388,6 +429,9 @@ EXPECTED = {
     "average_dropped": (Outcome.MISMATCH, "only the original updates the variable mean"),
     "average_removed": (Outcome.NOT_REACHED, "which the original updates, is gone"),
     "average_renamed_and_run_apart": (Outcome.MATCH, ""),
+    "target_only_copied_at_the_start": (Outcome.MISMATCH, "only the original updates"),
+    "rare_copy_dropped": (Outcome.NOT_REACHED, "updates the variable target after step 5"),
+    "target_loaded_instead": (Outcome.MATCH, ""),
     "one_result_is_still_zero": (Outcome.MATCH, "only zeros in the gradient for idle"),
     "step_not_counted": (Outcome.MISMATCH, "the update of the variable step"),
     "minimized_alike": (Outcome.MATCH, ""),
