@@ -106,11 +106,12 @@ def _is_understood(decorator: Value) -> bool:
 
 
 def _is_marker(decorator: ast.expr) -> bool:
-    """Decorators that hand the function back as it is."""
+    """Decorators that hand the function back, or one that calls it once with all it is given."""
     spelled = syntax.text(decorator)
-    return any(word in spelled for word in ("abstractmethod", "_export", "pytest.mark"))
+    return any(word in spelled for word in _MARKERS)
 
 
+_MARKERS = ("abstractmethod", "_export", "pytest.mark", "add_arg_scope", "gin.configurable")
 _WRAPPERS = {
     *("staticmethod", "classmethod", "property", "lru_cache", "cache", "cached_property"),
     *("contextmanager", "singledispatch", "function", "defun", "custom_gradient"),

@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
-from migrate.edit import calls
 from migrate.edit.splice import Change, Splicer
 from migrate.plan.records import AddArgument, Code
 from migrate.source.document import Document, first_line, last_line, split_lines
@@ -53,6 +52,8 @@ class Excerpts:
 
 
 def _add(edit: AddArgument, inside: Callable[[], str]) -> str:
+    from migrate.edit import calls  # LibCST is slow to import
+
     return calls.add_argument(inside(), edit)
 
 

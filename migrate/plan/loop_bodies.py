@@ -60,8 +60,10 @@ def hides_a_source(flow: Flow) -> bool:
 def sees_its_caller(frame: Frame) -> bool:
     """Whether the frame is a body that is written inside the function that makes the loop."""
     function, caller = frame.function, frame.caller
-    is_body = frame.entered is Entered.LOOP_BODY
-    return bool(is_body and function and caller and function.closure is caller.environment)
+    if not (frame.entered is Entered.LOOP_BODY and function and caller):
+        return False
+    is_global = caller.function is None and not isinstance(function.node, ast.Lambda)
+    return function.closure is caller.environment and not is_global
 
 
 def callback(runs: list[Run], frame: Frame) -> ast.expr | None:

@@ -107,6 +107,8 @@ def _check(analysis: Analysis, use: Use) -> None:
                 raise Refusal("RT213", message, _earliest(use))
         use.frames = {use.owner: use.recorded} if use.owner else {}
     if use.form is Form.PASSED:
+        if use.hops and not use.carriers:
+            raise Refusal("RT213", "the tape would have to be passed through a lambda")
         for frame in use.carriers:
             is_body = frame.entered is Entered.LOOP_BODY and _is_a_def(frame)
             if not (is_body and loop_bodies.callback(analysis.trace.runs, frame)):

@@ -24,6 +24,7 @@ from migrate.symbolic.preamble import Preamble
 from migrate.symbolic.rewriting import Rewrite, Rewriter
 from migrate.symbolic.spelling import Spelling
 from migrate.symbolic.units import Unit
+from migrate.symbolic.writing import Writer
 
 _SEVERAL_WAYS = "it is reached in several ways that would each need another rewrite"
 
@@ -59,8 +60,6 @@ class Assembly:
     def _rewrite(self, unit: Unit) -> Rewrite:
         if unit.recording:
             return recorder.write(self.facts, unit, self._spelling)
-        from migrate.symbolic.writing import Writer  # LibCST is slow to import
-
         self.liveness.refuse(unit)
         return Writer(Rewriter(self.facts, unit, self._spelling, self.liveness.staying)).run()
 

@@ -95,6 +95,22 @@ def test_a_variable_that_a_branch_updates_cannot_stay_a_ref(migrated):
     assert contents(new) == contents(old)
 
 
+def test_a_tape_is_passed_through_add_arg_scope(migrated, tf1_runner):
+    old, new, result = migrated("""
+        import tensorflow as tf
+
+        @tf.contrib.slim.add_arg_scope
+        def penalty(y, x, weight=1.0):
+            return weight * tf.norm(tf.gradients(y, x)[0])
+
+        x = tf.constant([0.3, 0.9])
+        with tf.contrib.slim.arg_scope([penalty], weight=10.0):
+            print(tf.Session().run(penalty(tf.sin(x), x)))
+        """)
+    assert result.status == 0, result.err
+    tf1_runner.assert_same(old, new)
+
+
 SLIM = """
     import tensorflow as tf
     slim = tf.contrib.slim

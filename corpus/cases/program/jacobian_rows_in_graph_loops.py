@@ -19,6 +19,13 @@ def jacobian(outputs, weights):
 
 by_weight = jacobian(tf.tanh(w * x) * w[::-1], w)
 
+
+def diagonal(total, i):
+    return total + tf.gradients(y[i] * total[0], x)[0]
+
+
+running = tf.scan(diagonal, tf.range(3), tf.ones(3))
+
 with tf.Session() as session:
     session.run(w.initializer)
-    print(session.run([by_input, by_weight], {x: [0.1, 0.4, -0.3]}))
+    print(session.run([by_input, by_weight, running], {x: [0.1, 0.4, -0.3]}))
