@@ -18,8 +18,9 @@ _FOR_PROGRAM = 250_000, 25_000, 8
 _FOR_LIBRARY_CALL = 12_000, 1_500, 8
 _FOR_LONG_SHOT = 3_000, 1_500, 2
 _FOR_SURVEY = 1_000, 100, 3
-_FOR_SKIMMING = 20_000
-_FOR_SKIMMING_A_SURVEY = 4_000
+_FOR_SKIMMING = 4_000
+_RESERVE_FOR_SKIMMING = 30_000
+"""All runs share it, for a run that ends unfinished keeps every caller from getting a tape."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Effort:
         for call in self.homes:
             for entry in reach.above(call):
                 self.leads_to[entry].add(call)
+        self.reserve = _RESERVE_FOR_SKIMMING
         self.unprovable: set[ast.AST] = set()
         """Calls that a skimmed run may lead to: no further run can settle them."""
         self.unreachable: set[ast.AST] = set()
@@ -73,13 +75,15 @@ class Effort:
         ends_trial = self.trial and (self.reach.thorough or set()) <= self._wanted(run)
         if ends_trial:
             return 0
-        return _FOR_SKIMMING_A_SURVEY if self._is_survey(run) else _FOR_SKIMMING
+        return _FOR_SKIMMING + (0 if self._is_survey(run) else self.reserve)
 
     def can_prove_nothing(self, run: Run) -> bool:
         wanted = self._wanted(run)
         return bool(wanted) and wanted <= self.unprovable
 
-    def learn_from(self, run: Run) -> None:
+    def learn_from(self, run: Run, unspent: int) -> None:
+        if run.skimmed and not self._is_survey(run):
+            self.reserve = max(min(self.reserve, unspent), 0)
         if run.skimmed:
             self.unprovable |= self._wanted(run)
         if not run.is_finished:

@@ -231,4 +231,4 @@ class _Driver:
             self.looking_up.add(run.entry)
             m.trace.looks_up_code = False  # so that the next run answers for itself
         m.heap.rewind(mark)
-        self.effort.learn_from(run)
+        self.effort.learn_from(run, m.budget)
