@@ -23,6 +23,7 @@ from migrate.analysis.heap import UNSET, Scope, Value
 from migrate.analysis.machine import Machine, samples
 from migrate.analysis.trace import Entered
 from migrate.analysis.values import (
+    CONTROL_FLOW,
     DATA,
     NONE,
     Arguments,
@@ -151,6 +152,8 @@ def construct(m: Machine, cls: Class, arguments: Arguments, entered: Entered) ->
     bases = [base for ancestor in cls.lineage for base in ancestor.outside_bases]
     if bases:
         traits = Trait.UNSEEN if any(map(_is_unseen, bases)) else Trait.WEIGHTS
+        for name in (base.name for base in bases if isinstance(base, External)):
+            traits |= tf_names.traits_of(tf_names.canonical(name)) & CONTROL_FLOW
         instance.base = m.node(Kind.OBJECT, traits=traits, label=cls.node.name)
         switch_effects.note_object(m, cls)
     if new := attributes.method(m, instance, "__new__"):

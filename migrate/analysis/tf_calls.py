@@ -256,7 +256,7 @@ def _compound(m: Machine, name: str, last: str, arguments: Arguments, traits: Tr
         traits |= Trait.BRANCH
     held = [leaf for leaf in leaves(given) if calls.is_own_callable(leaf)]
     held += [callback for node in objects for callback in node.callbacks]
-    if last[:1].isupper() and Trait.SYMBOLIC not in traits:
+    if tf_names.makes_an_object(name) and Trait.SYMBOLIC not in traits:
         node = m.node(Kind.OBJECT, given, traits, label=last)
         node.callbacks = tuple(held)
         if last == "Model":

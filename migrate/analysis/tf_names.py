@@ -92,9 +92,17 @@ _GIVES_DATA = re.compile(
     r"|floatx|image_data_format|ndim|get_value|\w+_checkpoint\w*|float\d+|int\d+)(\.|$)"
 )
 _MAKES_VARIABLES = re.compile(r"layers|slim|rnn|seq2seq|contrib|feature_column|keras(?!\.backend)")
+_LOADS_A_LAYER = re.compile(
+    r"keras.*\.(load_model|clone_model|model_from_\w+|load_from_saved_model)$"
+    r"|keras.*\.(layers|models?|Model|Sequential)\.(.*\.)?(from_config|deserialize)$"
+)
+# With a fixed batch size, TimeDistributed runs its layer in a loop.
 _QUIET_LOOP = re.compile(
     r"dynamic_rnn|raw_rnn|dynamic_decode|\.crf|odeint|\.map_fn$|backend\.rnn$"
-    r"|keras.*\.(LSTM|GRU|SimpleRNN|RNN|ConvLSTM\w+|load_model|model_from_\w+)$"
+    r"|keras.*\.(LSTM|GRU|SimpleRNN|RNN|ConvLSTM\w+|TimeDistributed|Bidirectional)$"
+    r"|\.(FusedRNNCellAdaptor|monotonic_attention|cluster_loss|matrix_exponential)$"
+    r"|\.contrib\..*\.(cgls|conjugate_gradient|lanczos_bidiag|matrix_\w+_root)$"
+    f"|{_LOADS_A_LAYER.pattern}"
 )
 _LOOP = re.compile(r"\.(TensorArray|expm|while_loop|scan|foldl|foldr)$")
 _BRANCH = re.compile(
@@ -146,6 +154,11 @@ def gives_data(name: str) -> bool:
 @cache
 def makes_variables(name: str) -> bool:
     return _MAKES_VARIABLES.search(name) is not None
+
+
+@cache
+def makes_an_object(name: str) -> bool:
+    return name.rpartition(".")[2][:1].isupper() or _LOADS_A_LAYER.search(name) is not None
 
 
 @cache

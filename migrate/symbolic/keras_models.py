@@ -46,8 +46,7 @@ from migrate.symbolic.facts import (
 
 
 def control_flow_in(name: str) -> Trait:
-    # With a fixed batch size, TimeDistributed runs its layer in a loop.
-    if name.endswith(".TimeDistributed") or re.search(LOADED, name):
+    if re.search(LOADED, name):
         return Trait.QUIET_LOOP
     return tf_names.traits_of(name) & CONTROL_FLOW if ".layers." in name else NO_TRAITS
 
@@ -59,13 +58,12 @@ class KerasModels:
         """The layers and models that have been called, or put in a Sequential."""
 
     def inherit(self, layer: Instance) -> None:
-        """A subclass of one of Keras's layers does all that that one does."""
+        """Note which of Keras's layers the object is a subclass of."""
         bases = (
             (base for cls in layer.cls.lineage for base in cls.outside_bases) if layer.cls else ()
         )
         for name in (tf_names.canonical(base.name) for base in bases if type(base) is External):
             if layer.base and ".layers." in name:
-                layer.base.traits |= control_flow_in(name)
                 self.facts.inherited[layer.base] = name
 
     def call_layer(
