@@ -184,6 +184,8 @@ def call_back(
     m: Machine, held: Iterable[Value], given: list[Value], entered: Entered
 ) -> list[Value]:
     """Run the project's functions among `held`, as other code may, on anything in `given`."""
+    if m.only_surveys and m.frame.entered is Entered.IMPORT:
+        return []
     results = []
     for leaf in leaves(held):
         if isinstance(leaf, External) and tf_names.gradient_function(leaf.name):

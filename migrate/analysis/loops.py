@@ -47,7 +47,7 @@ def repeat(m: Machine, body: Callable[[], object], at_least_once: bool = False) 
             loop.exits.append(m.heap.capture(loop.mark))
         nodes_before = m.nodes_made
         _lap(m, loop, body)
-        if m.run.skimmed and lap:
+        if m.only_surveys or (m.run.skimmed and lap):
             break
         if not m.live or (m.nodes_made == nodes_before and _moved_only_data(m, loop)):
             break
