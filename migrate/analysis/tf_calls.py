@@ -6,6 +6,7 @@ import ast
 
 from migrate.analysis import (
     calls,
+    containers,
     gradients,
     graph_state,
     leaks,
@@ -182,6 +183,9 @@ def _build_estimator(m: Machine, model: Value, arguments: Arguments) -> None:
 
 
 def _op(m: Machine, name: str, last: str, arguments: Arguments) -> Node:
+    if last == "add_n" and not nodes_in(arguments.all()):
+        # The list is not followed, and the sum of one term is that term.
+        arguments = Arguments([containers.get_item(m, DATA, DATA)])
     given = arguments.all()
     traits = tf_names.traits_of(name) | graph_state.control_flow_of(arguments)
     may_pass = last in tf_names.MAYBE_ITS_ARGUMENT and len(nodes_in(given[:1])) == 1
