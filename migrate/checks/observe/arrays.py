@@ -100,5 +100,5 @@ def note_dtype(facts: Facts, node: Node, dtype: Value | None) -> None:
         facts.dtypes[node] = "int"
     elif name in ("float32", *OTHER_FLOATS):
         facts.dtypes[node] = name
-    elif name == "float" and not isinstance(dtype, Const):  # as text, it is float32 to TensorFlow
+    elif name == "float" and facts.is_array(node):  # to TensorFlow it is float32
         facts.dtypes[node] = "float64"
