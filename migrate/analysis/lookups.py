@@ -61,6 +61,11 @@ def _filled_by(function: ast.FunctionDef) -> list[list[str]]:
 
 def by_computed_name(project: Project, source: Source) -> Iterator[tuple[Source, ast.AST]]:
     """Calls such as `getattr(module, name)`, on this file or on a package that holds it."""
+    for node in source.index.reads.get("globals", []):
+        if isinstance(
+            source.index.parent[source.index.parent[node]], ast.Subscript | ast.Attribute
+        ):
+            yield source, node
     names = [source.path.stem, *(folder.name for folder in project.packages_of(source))]
     spelled = b"|".join(re.escape(os.fsencode(name)) for name in names)
     pattern = re.compile(rb"getattr\(\s*(?:\w+\.)*(?:" + spelled + rb")\s*,")

@@ -87,6 +87,7 @@ class _Search:
         """Mentions, each with what it mentions."""
         self.own: dict[tuple[str, str], bool] = {}
         self.followed: set[ast.AST] = set()
+        self.renamed: set[tuple[Source, object, str]] = set()
 
     def run(self, starts: Iterable[Place] | None) -> Reach:
         if starts is None:
@@ -166,8 +167,9 @@ class _Search:
         index = source.index
         parent = index.parent[node]
         if isinstance(node, ast.alias):
-            reads = index.reads.get(node.asname or "", [])
-            self.pending += [(source, n, mentioned) for n in reads if not isinstance(n, ast.alias)]
+            # Other files may import the new name, as from a package's __init__.
+            if node.asname:
+                self._follow_new_name(source, mentioned, node.asname)
             return
         callers = self.reach.callers[mentioned]
         if isinstance(parent, ast.Call) and node in parent.args and not index.function(node):
@@ -180,12 +182,11 @@ class _Search:
             self._follow_function(source, function)
         else:
             statement = index.statement(node)
-            if isinstance(statement, ast.Assign) and statement not in self.followed:
-                self.followed.add(statement)
-                for target in statement.targets:
-                    holder = target.value if isinstance(target, ast.Subscript) else target
-                    if isinstance(holder, ast.Name):
-                        self._follow_name(source, mentioned, holder.id)
+            if isinstance(statement, syntax.Definition):  # as a default or a decorator
+                callers[statement] = None
+                self._follow_function(source, statement)
+            for name in _names_given(statement):
+                self._follow_new_name(source, mentioned, name)
             if any(isinstance(outer, ast.Call) for outer in index.ancestors(node)):
                 callers[source] = None
                 self._follow_script(source)
@@ -286,6 +287,11 @@ class _Search:
                 found = lookups.uses_of_tables(self.project, source, registrar)
                 self.pending += [(user, node, entry) for user, node in found]
 
+    def _follow_new_name(self, source: Source, definition: object, name: str) -> None:
+        if (source, definition, name) not in self.renamed:
+            self.renamed.add((source, definition, name))
+            self._follow_name(source, definition, name)
+
     def _follow_name(
         self, source: Source, definition: object, name: str
     ) -> list[tuple[Source, ast.AST]]:
@@ -321,6 +327,16 @@ class _Search:
         if is_hidden and isinstance(definition, ast.AST):
             self.reach.named_out_of_sight.add(definition)
         return source.index.reads.get(name, []) if source.parsed else []
+
+
+def _names_given(statement: ast.stmt) -> list[str]:
+    """The names that an assignment binds, and the tables that it adds to."""
+    if not isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
+        return []
+    targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+    parts = (part for target in targets for part in getattr(target, "elts", [target]))
+    holders = (part.value if isinstance(part, ast.Subscript) else part for part in parts)
+    return [holder.id for holder in holders if isinstance(holder, ast.Name)]
 
 
 def _may_be_imported(source: Source, node: ast.AST) -> bool:

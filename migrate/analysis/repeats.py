@@ -217,6 +217,8 @@ def _note_state(repeat: Repeat, roots: list[Value], mark: Mark, but: set[Slot]) 
         elif isinstance(value, (Method, Super)):
             pending.append(value.receiver)
         elif isinstance(value, Wrapped):
+            if value.how == "singledispatch":  # register() changes it in place
+                return False
             pending += value.inner, *value.arguments.all()
         elif isinstance(value, (Instance, Module, Class, Function)):
             repeat.sizes[value.scope] = len(value.scope.slots)

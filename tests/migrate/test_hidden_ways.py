@@ -46,6 +46,16 @@ PASSED_OVER = {
         table["penalty"] = tf.sin(x)
         y = x * x + seen["penalty"]
     """,
+    "a new overload": """
+        @functools.singledispatch
+        def penalty(kind): return 0.0
+        def extra(): return penalty(1)
+        def term(): return extra()
+        term(); term(); term()
+        x = tf.constant(2.0)
+        penalty.register(int, lambda kind, value=tf.sin(x): value)
+        y = x * x + term()
+    """,
     "a new global": """
         global penalty_1
         def extra(): return sum(globals().get("penalty_%d" % n, 0.0) for n in range(20))
@@ -60,7 +70,8 @@ PASSED_OVER = {
 
 @pytest.mark.parametrize("name", PASSED_OVER)
 def test_a_call_that_handled_only_data_is_followed_once_that_matters(name, tmp_path, runner):
-    text = f"import collections\n{TF}def run():{PASSED_OVER[name]}    return tf.gradients(y, x)\n"
+    start = f"import collections, functools\n{TF}"
+    text = f"{start}def run():{PASSED_OVER[name]}    return tf.gradients(y, x)\n"
     old, new = (write(tmp_path / side, text) for side in "ab")
     assert retape("migrate", "--write", new).status == 0
     runner.assert_same(old, new, eager=False)
@@ -87,6 +98,11 @@ TABLES = {
         "T.get(name)",
     ),
     "module": ("", OWN, "getattr(slopes, name)"),
+    "globals": ("", f"{OWN}def find(name): return globals()[name]", "slopes.find(name)"),
+    "import as": ("from lib.slopes import own as mine", OWN, "mine"),
+    "annotated name": ("", f"{OWN}mine: object = own", "slopes.mine"),
+    "unpacked name": ("", f"{OWN}mine, other = own, None", "slopes.mine"),
+    "default": ("", f"{OWN}def mine(f=own): return f()", "slopes.mine"),
     "subclasses": ("class Base: pass", OBJECT, "Base.__subclasses__()[0]()"),
     "base class": (
         "class Base:\n    kinds = {}\n    def __init_subclass__(cls): cls.kinds['own'] = cls",

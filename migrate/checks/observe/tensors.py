@@ -56,7 +56,7 @@ def call(
     if last in _DISCRETE and Trait.OVERRIDE not in m.ambient | m.escaped:
         return cut(m, facts, last, arguments.all(), Break.DISCRETE)
     if last in _CONVERSIONS:
-        default = Const("float32") if ".backend." in name else None
+        default: Value | None = Const("float32") if ".backend." in name else None
         if arguments.get(None, "dtype_hint", "preferred_dtype"):
             default = DATA  # a hint may or may not be taken
         return _convert(m, facts, last, first, arguments.get(1, "dtype") or default)
