@@ -334,8 +334,9 @@ def _names_given(statement: ast.stmt) -> list[str]:
     if not isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
         return []
     targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-    parts = (part for target in targets for part in getattr(target, "elts", [target]))
-    holders = (part.value if isinstance(part, ast.Subscript) else part for part in parts)
+    if not isinstance(statement.value, ast.Call):  # results have names, such as x, that many share
+        targets = [part for target in targets for part in getattr(target, "elts", [target])]
+    holders = (part.value if isinstance(part, ast.Subscript) else part for part in targets)
     return [holder.id for holder in holders if isinstance(holder, ast.Name)]
 
 
