@@ -326,6 +326,8 @@ def _call_dict_method(m: Machine, box: Box, name: str, arguments: Arguments) -> 
     name = name.removeprefix("iter")
     if name in ("clear", "popitem", "move_to_end"):
         remove(m, box, DATA)
+    if name == "default_factory" and box.default:
+        return calls.call(m, box.default, arguments, Entered.INDIRECTLY)
     if name == "keys":
         return m.box(list, _iterate(m, box))
     if name == "values":

@@ -91,7 +91,7 @@ def _run_function(
         m.heap.forget(mark, scope)
     if names.yields:
         generator = m.box(list, containers.lazily(m, samples(frame.results)))
-        generator.view_of = leaks.contents(arguments.all())
+        generator.view_of = leaks.contents([function, *arguments.all()])
         return generator
     if isinstance(receiver, Instance) and receiver.is_open and syntax.is_abstract(node):
         return opaque.call(m, m.foreign(f"self.{getattr(node, 'name', '')}"), arguments)

@@ -7,12 +7,22 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
+from functools import lru_cache
 
-from migrate.analysis import calls, opaque
+from migrate.analysis import calls, opaque, syntax
 from migrate.analysis.heap import Slot, Value
 from migrate.analysis.machine import Machine
-from migrate.analysis.trace import Entered
-from migrate.analysis.values import Arguments, Box, Instance, Method, leaves, nodes_in, present
+from migrate.analysis.trace import Entered, Environment
+from migrate.analysis.values import (
+    Arguments,
+    Box,
+    Function,
+    Instance,
+    Method,
+    leaves,
+    nodes_in,
+    present,
+)
 
 
 def lose(m: Machine, values: Iterable[Value]) -> None:
@@ -52,21 +62,37 @@ def _parts(values: Iterable[Value]) -> list[Value]:
 
 
 def contents(values: Iterable[Value]) -> tuple[Slot, ...]:
-    """The places in these containers and objects that a later statement could change."""
+    """The places in these containers, objects and closures that a later statement could change."""
     found: list[Slot] = []
-    for option in (option for value in values for option in present(value)):
+    pending, seen = list(values), set()
+    for option in (option for value in pending for option in present(value)):
         if isinstance(option, Box):
             found += option.view_of or [option.slot]
         elif isinstance(option, Instance):
             found += option.scope.slots.values()
+        elif isinstance(option, Function) and option not in seen:
+            seen.add(option)
+            slots = _slots_named(option.closure, option.node)
+            found += slots
+            pending += (slot.value for slot in slots)
     return tuple(found)
+
+
+def _slots_named(environment: Environment, code: ast.AST) -> list[Slot]:
+    scopes = ((name, environment.scope_of(name)) for name in _names_in(code))
+    return [scope.slots[name] for name, scope in scopes if name in scope.slots]
+
+
+@lru_cache(maxsize=4096)
+def _names_in(code: ast.AST) -> tuple[str, ...]:
+    own = syntax.bindings(code).local if isinstance(code, syntax.Callable) else ()
+    names = (node.id for node in ast.walk(code) if isinstance(node, ast.Name))
+    return tuple(name for name in dict.fromkeys(names) if name not in own)
 
 
 def named_in(m: Machine, code: ast.AST) -> tuple[Slot, ...]:
     """The names that the code would read if it ran later, and what they hold."""
-    names = dict.fromkeys(node.id for node in ast.walk(code) if isinstance(node, ast.Name))
-    scopes = {name: m.environment.scope_of(name) for name in names}
-    slots = [scope.slots[name] for name, scope in scopes.items() if name in scope.slots]
+    slots = _slots_named(m.environment, code)
     return (*slots, *contents(slot.value for slot in slots))
 
 

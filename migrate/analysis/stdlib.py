@@ -61,7 +61,17 @@ _DESCRIPTORS = {"staticmethod", "classmethod", "property"}
 _CACHES = {"lru_cache", "cache", "cached_property"}
 _SEQUENCES: dict[str, type] = {"list": list, "tuple": tuple, "set": set, "frozenset": set}
 _SEQUENCES |= dict.fromkeys(("deque", "Queue", "LifoQueue"), list)
-_ADDS_ITEMS = {"append", "extend", "insert", "add", "put", "update", "setdefault", "appendleft"}
+_ADDS_ITEMS = {
+    "append",
+    "extend",
+    "insert",
+    "add",
+    "put",
+    "update",
+    "setdefault",
+    "appendleft",
+    "set",
+}
 
 
 def call(m: Machine, name: str, arguments: Arguments) -> Value:

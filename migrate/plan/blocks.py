@@ -156,7 +156,8 @@ class Writer:
                 if watch.carried_by
                 else tape.expression(watch.recording.holder)
             )
-            if watch.carried_by or watch.expression not in watch.recording.watches or watch.after:
+            is_at_start = not watch.after and watch.step.statement is watch.recording.region.opener
+            if not (is_at_start and watch.expression in watch.recording.watches):
                 key = watch.step.statement, watch.after, own
                 places.setdefault(key, (watch.step, {}))[1][watch.expression] = None
         self.pending_watches += [(*key, step, list(texts)) for key, (step, texts) in places.items()]
