@@ -22,6 +22,7 @@ _PRELUDE = """
 __import__("os").chdir(__import__("os").path.dirname(__file__))
 __import__("os").environ["MPLBACKEND"] = "Agg"
 __import__("builtins").display = print
+get_ipython = __import__("unittest.mock").mock.MagicMock()  # so its magics are left out too
 """
 
 

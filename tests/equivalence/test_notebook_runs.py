@@ -8,6 +8,7 @@ from support import retape, write
 START = """\
 %matplotlib inline
 !pip install nothing
+get_ipython().run_line_magic("load_ext", "autoreload")
 import tensorflow.compat.v1 as tf
 tf.disable_eager_execution()
 x = tf.constant([float(open("beside.txt").read()), 0.9])
