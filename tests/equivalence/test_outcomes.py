@@ -340,9 +340,11 @@ def test_an_emitted_test_keeps_checking_the_new_code(project_of, any_python, mon
         assert_matches_recording(data)
 
 
-def test_a_test_emitted_in_format_2_keeps_checking(quick, tmp_path, monkeypatch):
+# The one in format 3 has none of that format's optional notes.
+@pytest.mark.parametrize("stored", ["format2", "format3"])
+def test_a_stored_recording_keeps_checking(stored, quick, tmp_path, monkeypatch):
     monkeypatch.setenv("RETAPE_PYTHON", quick)
-    root = shutil.copytree(Path(__file__).parent / "programs/format2", tmp_path / "project")
+    root = shutil.copytree(Path(__file__).parent / "programs" / stored, tmp_path / "project")
     assert_matches_recording(root / "recorded_gradients")
     with monkeypatch.context() as patch, pytest.raises(HarnessError, match="--device gpu"):
         patch.setenv("RETAPE_DEVICE", "gpu")
