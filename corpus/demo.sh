@@ -2,7 +2,7 @@
 # Sets up .venv, migrates a copy of corpus/example, and verifies the copy against the original.
 set -eu
 cd "$(dirname "$0")/.."
-[ -x .venv/bin/pip ] || python3 -m venv .venv
+[ -x .venv/bin/pip ] || "python$(cat .python-version)" -m venv .venv
 .venv/bin/pip install --quiet --editable '.[tensorflow]'
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

@@ -3,8 +3,6 @@
 Importing this package loads neither NumPy nor TensorFlow.
 """
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:

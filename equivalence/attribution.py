@@ -1,7 +1,5 @@
 """Turns findings about calls into verdicts about the places in the source that made them."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 

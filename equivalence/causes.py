@@ -1,7 +1,5 @@
 """Puts a mismatch into words, and names its likely cause from what the probes noted."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from equivalence.probe.pairing import reordered

@@ -1,7 +1,5 @@
 """Judges the calls whose results match by what the program around them did."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from equivalence import causes

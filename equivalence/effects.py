@@ -1,7 +1,5 @@
 """Compares what the two versions computed from the calls' results: fetches and updates."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import Any
 

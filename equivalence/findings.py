@@ -1,7 +1,5 @@
 """Compares two recordings call by call."""
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import dataclass, replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Starts the user's command in a scratch copy with the probe loaded, and always ends it."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

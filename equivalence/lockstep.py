@@ -4,8 +4,6 @@ As long as the new version has got from TensorFlow every value that the original
 bit, and its random generators are in the same state, it has no reason to do anything else.
 """
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections import defaultdict

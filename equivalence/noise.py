@@ -4,8 +4,6 @@ A twin stands for the original only where both graphs hold the same ops, from th
 the call to whatever was computed from it. So a port that is right in another way is never blamed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

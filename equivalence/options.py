@@ -1,7 +1,5 @@
 """The options of every command that runs the user's code. Cheap to import."""
 
-from __future__ import annotations
-
 import argparse
 import math
 from dataclasses import dataclass, fields

@@ -1,7 +1,5 @@
 """A sign of life on a terminal during slow work. Cheap to import."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading

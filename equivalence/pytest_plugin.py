@@ -1,7 +1,5 @@
 """Adds --retape-device and the retape_gpu marker. TensorFlow loads only for a marked test."""
 
-from __future__ import annotations
-
 import pytest
 
 from equivalence import DEVICE_VARIABLE

@@ -3,8 +3,6 @@
 It goes by words and not by imports, and gives up wherever a name may be computed.
 """
 
-from __future__ import annotations
-
 import os
 import re
 from collections import defaultdict

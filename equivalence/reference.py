@@ -1,7 +1,5 @@
 """Keeps the original's recording as a test, so that the new code is checked after it is gone."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

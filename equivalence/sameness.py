@@ -3,8 +3,6 @@
 Where a run cannot show what a program does with a gradient, unchanged code still can.
 """
 
-from __future__ import annotations
-
 import ast
 import filecmp
 from pathlib import Path
@@ -31,7 +29,7 @@ def has_same_code(old: Tree, new: Tree, links: dict[Path, Path]) -> bool:
     names = changed_names(old, new, links)
     try:
         return all(_essence(old, name) == _essence(new, name) for name in names)
-    except (OSError, SyntaxError, ValueError, RecursionError):
+    except OSError, SyntaxError, ValueError, RecursionError:
         return False
 
 

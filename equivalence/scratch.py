@@ -1,7 +1,5 @@
 """Copies a tree to where a command can write to it without touching the user's files."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

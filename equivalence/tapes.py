@@ -3,8 +3,6 @@
 A call in a helper matches as soon as one caller has run, but each caller has a tape of its own.
 """
 
-from __future__ import annotations
-
 import ast
 import json
 from collections import defaultdict
@@ -39,7 +37,7 @@ def _by_function(tree: Tree, name: Path) -> dict[str, list[int]]:
     pending: list[tuple[str, ast.AST]]
     try:
         pending = [("", ast.parse(tree.read(name)))] if tree.is_python(name) else []
-    except (OSError, SyntaxError, ValueError, RecursionError):
+    except OSError, SyntaxError, ValueError, RecursionError:
         return found
     for scope, node in pending:
         if isinstance(node, ast.With) and any(holds_tape(i.context_expr) for i in node.items):

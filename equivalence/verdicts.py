@@ -1,7 +1,5 @@
 """What a verification found, as frozen records."""
 
-from __future__ import annotations
-
 import enum
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Runs a command on two versions of a tree and compares their gradients."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path

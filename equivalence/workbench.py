@@ -1,7 +1,5 @@
 """A temporary directory in which runs of the command are recorded and replayed."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import os

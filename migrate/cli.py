@@ -1,7 +1,5 @@
 """The `retape` command line. It imports little, so that --help is quick."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import sys

@@ -1,7 +1,5 @@
 """What each command does, once its arguments are parsed. Each returns the exit status."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 import os

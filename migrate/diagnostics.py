@@ -1,7 +1,5 @@
 """Every code that retape prints, from the codes.md pages and the rules of `check`."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import cache

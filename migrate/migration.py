@@ -1,7 +1,5 @@
 """From a project to its migrated files: analyse, plan, edit, and check our own work."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from pathlib import Path
 

@@ -3,8 +3,6 @@
 The harness then speaks of the script's lines, which are turned back into cells here.
 """
 
-from __future__ import annotations
-
 import ast
 import os
 from collections.abc import Iterable, Sequence

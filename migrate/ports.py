@@ -3,8 +3,6 @@
 A call is not ported if it was only respelled or moved, or if its file no longer parses.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """The bridge to the harness: verify a migration, and keep only the rewrites that a run proves."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path

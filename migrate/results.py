@@ -1,7 +1,5 @@
 """Turn plans, which hold syntax trees, into the plain records that a report is made from."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Draw from the analysis what only a report needs. A run without --report never comes here."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The checks that every edited file has to pass before it is written."""
 
-from __future__ import annotations
-
 import ast
 import warnings
 
@@ -24,7 +22,7 @@ def _compiles(tree: ast.Module) -> bool:
         warnings.simplefilter("ignore")
         try:
             compile(tree, "<migrated>", "exec", dont_inherit=True)
-        except (SyntaxError, ValueError, RecursionError):
+        except SyntaxError, ValueError, RecursionError:
             return False
     return True
 

@@ -1,20 +1,16 @@
 """Room for the analysis, which recurses as deeply as the user's calls and expressions nest."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Callable
-from typing import TypeVar
 
-_Result = TypeVar("_Result")
 _RECURSION_LIMIT = 20_000
 _STACK_BYTES = 256 * 2**20
 
 
-def with_room_to_recurse(work: Callable[[], _Result]) -> _Result:
+def with_room_to_recurse[Result](work: Callable[[], Result]) -> Result:
     # A Future would do, but importing it takes a twentieth of a short run.
-    results: list[_Result] = []
+    results: list[Result] = []
     errors: list[BaseException] = []
 
     def run() -> None:

@@ -4,8 +4,6 @@ Following callers is nearly all of the time that a library takes. A first look a
 functions alone shows which calls are held back whoever calls them. It never approves a rewrite.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Collection
 

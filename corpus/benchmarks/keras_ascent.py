@@ -6,8 +6,6 @@ Each version has a process of its own, as eager execution is on or off for a who
 take turns, and the figure is the median ratio of CPU time over the rounds.
 """
 
-from __future__ import annotations
-
 import os
 import statistics
 import subprocess

@@ -3,8 +3,6 @@
 python corpus/benchmarks/migrate_speed.py [FOLDER...]
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 import subprocess

@@ -5,8 +5,6 @@ In a graph it is set against the original, and eagerly against a careful migrati
 python corpus/benchmarks/migrated_code.py
 """
 
-from __future__ import annotations
-
 import os
 import runpy
 import shutil

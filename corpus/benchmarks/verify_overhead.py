@@ -5,8 +5,6 @@
 Plain runs and verifies alternate, so that a busy machine slows both alike.
 """
 
-from __future__ import annotations
-
 import argparse
 import itertools
 import os

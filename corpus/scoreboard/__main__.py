@@ -1,7 +1,5 @@
 """The scoreboard's command line and its table."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import os

@@ -3,8 +3,6 @@
 python -m corpus.scoreboard.releases FOLDER [NAME...]
 """
 
-from __future__ import annotations
-
 import argparse
 import csv
 import shlex

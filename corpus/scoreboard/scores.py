@@ -1,7 +1,5 @@
 """Score a project by running retape on it as a user does, and reading the JSON report."""
 
-from __future__ import annotations
-
 import json
 import shutil
 import subprocess

@@ -1,7 +1,5 @@
 """assert_equivalent: a legacy function against its port, in a graph, eagerly and compiled."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import sys
@@ -171,7 +169,7 @@ class _Case:
             return
         moved = [jiggle(value) if isinstance(value, np.ndarray) else value for value in inputs]
         noise = measured_noise(wanted, values(self._run_legacy(moved)))
-        slack = list(map(max, slack_for(wanted, noise), floors))
+        slack = list(map(max, slack_for(wanted, noise), floors, strict=False))
         failures: list[tuple[bool, int, Comparison]] = []
         for number, pair in enumerate(pairs):
             found = compare(*pair, slack[number])

@@ -4,8 +4,6 @@ This shares no backward code with tf.gradients or the tape. It cannot judge a pa
 meant to differ from the true derivative, nor one that computes in lower precision.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Runs a function in a Session, eagerly, under tf.function or under XLA, from the same draws."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import random
@@ -106,7 +104,9 @@ def in_graph(function: Function, inputs: Sequence[Any], device: str) -> Result:
         arrays = session.run(all_parts(leaves), feeds, options, metadata)
         after = map(np.array, session.run(trainable))
     nodes = [node for partition in metadata.partition_graphs for node in partition.node]
-    weights = list(map(Weight, (variable.name for variable in trainable), before, after))
+    weights = list(
+        map(Weight, (variable.name for variable in trainable), before, after, strict=False)
+    )
     where = describe_placement(node for node in nodes if node.op[0] != "_")
     return _result(returned, leaves, arrays, where, weights)
 

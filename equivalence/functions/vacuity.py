@@ -1,7 +1,5 @@
 """Finds out whether a function's gradients are all None, zeros or unused, whatever it returns."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """Reading and writing attributes of modules, classes and objects."""
 
-from __future__ import annotations
-
 import ast
 import re
 

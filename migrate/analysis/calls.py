@@ -1,7 +1,5 @@
 """Calling things: the project's functions and classes, and callbacks handed to other code."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable
 from functools import partial

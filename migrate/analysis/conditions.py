@@ -4,8 +4,6 @@ Only tests of what sort a value is are decided. A flag or a constant is taken to
 since users change them, and the rewrite has to stay right when they do.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Reading and changing lists, tuples, sets and dicts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """def, lambda and class, with their decorators."""
 
-from __future__ import annotations
-
 import ast
 
 from migrate.analysis import calls, expressions, statements, syntax, tf_names

@@ -1,7 +1,5 @@
 """How much work each run gets. It is counted in statements, to be the same on every machine."""
 
-from __future__ import annotations
-
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable

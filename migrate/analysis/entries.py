@@ -1,7 +1,5 @@
 """Choose the programs to run, run them, and list the legacy calls that they make."""
 
-from __future__ import annotations
-
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable

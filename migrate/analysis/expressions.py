@@ -1,7 +1,5 @@
 """Evaluate expressions on abstract values."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Run one of the project's functions: bind its parameters, and run its body in a new frame."""
 
-from __future__ import annotations
-
 import ast
 from functools import partial
 

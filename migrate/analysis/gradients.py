@@ -1,7 +1,5 @@
 """The legacy calls themselves: their signatures, and the record of each execution."""
 
-from __future__ import annotations
-
 import ast
 
 from migrate.analysis import containers, syntax

@@ -1,7 +1,5 @@
 """Graphs, Sessions and collections: TF1's state that no argument carries."""
 
-from __future__ import annotations
-
 import ast
 import re
 

@@ -1,7 +1,5 @@
 """Mutable state that can be rewound, merged across branches, and read as of an earlier time."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Import statements: project modules are run once; all others are known by name."""
 
-from __future__ import annotations
-
 import ast
 import re
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The builtins and itertools functions that walk over containers."""
 
-from __future__ import annotations
-
 import ast
 
 from migrate.analysis import calls, containers, leaks, loops, operators, syntax

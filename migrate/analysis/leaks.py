@@ -3,8 +3,6 @@
 That only makes a block longer, and only if such a tensor is computed from a source.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """How a command adds its own knowledge to the analysis, without changing it for the others."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """Code that may get at a function or a class without naming it, judged by the text alone."""
 
-from __future__ import annotations
-
 import ast
 import os
 import re

@@ -1,7 +1,5 @@
 """Loops: unrolled until one more lap would bring no new dependency."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from functools import partial
 

@@ -1,7 +1,5 @@
 """The state of an abstract run, and the ways of making and merging values in it."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field

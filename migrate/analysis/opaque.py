@@ -4,8 +4,6 @@ Such an object is taken to remember everything that it is given, and to be able 
 it back.
 """
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """Arithmetic, which on tensors makes ops and on lists and strings makes lists and strings."""
 
-from __future__ import annotations
-
 import ast
 import re
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """Call a function as code that is not in sight may: with anything, at any time."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Container
 

@@ -1,7 +1,5 @@
 """The project's modules: read on demand, found by import name or by a word they contain."""
 
-from __future__ import annotations
-
 import ast
 import os
 import re

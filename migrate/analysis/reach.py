@@ -1,7 +1,5 @@
 """Which code may lead to a legacy call, judged by names alone. It only decides what to run."""
 
-from __future__ import annotations
-
 import ast
 import os
 import re

@@ -4,8 +4,6 @@ One is passed over if it changed nothing the last time, its arguments are alike,
 read is as it was then.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 

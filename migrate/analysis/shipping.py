@@ -1,7 +1,5 @@
 """Which files are made to be imported by others, judged by the packaging and the layout."""
 
-from __future__ import annotations
-
 import os
 import re
 from functools import cached_property

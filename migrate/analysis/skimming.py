@@ -3,8 +3,6 @@
 Nothing that such a run shows is certain, so the calls that it leads to need proof.
 """
 
-from __future__ import annotations
-
 import ast
 from functools import cache
 

@@ -1,7 +1,5 @@
 """Run statements on abstract values, keeping a record of each."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable
 from functools import partial
@@ -231,9 +229,7 @@ _RUNNERS: dict[type, Callable[[Machine, Any], None]] = {
     **dict.fromkeys((ast.Break, ast.Continue), _leave_lap),
     **dict.fromkeys((ast.For, ast.AsyncFor), _for),
     **dict.fromkeys((ast.With, ast.AsyncWith), lambda m, node: unwinding.run_with(m, node)),
-    **dict.fromkeys(
-        (ast.Try, getattr(ast, "TryStar", ast.Try)), lambda m, node: unwinding.run_try(m, node)
-    ),
+    **dict.fromkeys((ast.Try, ast.TryStar), lambda m, node: unwinding.run_try(m, node)),
     **dict.fromkeys(
         (ast.FunctionDef, ast.AsyncFunctionDef), lambda m, node: definitions.run_def(m, node)
     ),

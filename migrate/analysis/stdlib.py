@@ -1,7 +1,5 @@
 """Python's builtins, its standard library, and packages that never make a tensor."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from functools import partial

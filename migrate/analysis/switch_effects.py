@@ -1,7 +1,5 @@
 """What a program does that resource variables or v2 control flow would change."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """Facts that the syntax tree gives without running anything."""
 
-from __future__ import annotations
-
 import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

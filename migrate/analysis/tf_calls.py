@@ -1,7 +1,5 @@
 """What a call into TensorFlow does to the graph."""
 
-from __future__ import annotations
-
 import ast
 
 from migrate.analysis import (

@@ -1,7 +1,5 @@
 """Functions that TensorFlow calls for the program: loop bodies, branches and tf.function."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from migrate.analysis import calls, containers, tf_names

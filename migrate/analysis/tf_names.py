@@ -1,8 +1,6 @@
 """What TensorFlow's names mean to the analysis. A name that is not listed gets the cautious
 reading: its result may be a structure, and may be one of its arguments."""
 
-from __future__ import annotations
-
 import re
 import sys
 from functools import cache

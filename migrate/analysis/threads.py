@@ -1,7 +1,5 @@
 """Threads, processes and pools. What they are given is run at once, where no tape records."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """What an abstract run leaves behind: which statement ran under which, and what it did."""
 
-from __future__ import annotations
-
 import ast
 from collections import defaultdict
 from collections.abc import Iterator

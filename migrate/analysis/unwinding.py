@@ -1,7 +1,5 @@
 """`with`, `try` and `raise`: bodies that something happens after, and that may be cut short."""
 
-from __future__ import annotations
-
 import ast
 import re
 

@@ -1,7 +1,5 @@
 """The abstract values: tensors as graph nodes, and just enough of Python's own objects."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field

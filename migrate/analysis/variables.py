@@ -1,7 +1,5 @@
 """Variables: those that the program makes by name, and those that layers make for it."""
 
-from __future__ import annotations
-
 import ast
 import re
 

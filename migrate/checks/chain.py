@@ -1,7 +1,5 @@
 """One source of one gradient call: whether the tape reaches it, and if not, what is to blame."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable
 from dataclasses import dataclass

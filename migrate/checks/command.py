@@ -1,7 +1,5 @@
 """`retape check`, once its arguments are parsed."""
 
-from __future__ import annotations
-
 import gc
 import sys
 from argparse import Namespace

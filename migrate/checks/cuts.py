@@ -1,7 +1,5 @@
 """What the rules for a cut chain share: the first op on each way that cuts it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from migrate.analysis.values import Node

@@ -1,7 +1,5 @@
 """Run the analysis on the code that leads to a tape, and keep what a rule can rely on."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterable, Iterator

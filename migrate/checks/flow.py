@@ -4,8 +4,6 @@ The analysis links whatever may depend on whatever else. So a source is called l
 that generous graph has no way that the tape can follow; the broken ways then say why.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable, Iterator
 from functools import cached_property

@@ -3,8 +3,6 @@
 A gradient call is fixed wholly or not at all: half a fix can turn None into a wrong number.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Tapes of which every use is in sight, so that a rule can tell what they do not need."""
 
-from __future__ import annotations
-
 import ast
 from collections import defaultdict
 from collections.abc import Iterator

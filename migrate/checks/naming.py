@@ -1,7 +1,5 @@
 """How to spell a value at a given statement, and new names for a fix to use."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 

@@ -1,16 +1,11 @@
 """Questions about the analysis's nodes that need no knowledge of tapes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 from migrate.analysis.values import Kind, Node, Trait
 
-T = TypeVar("T")
 
-
-def closure(starts: Iterable[T], links: Callable[[T], Iterable[T]]) -> dict[T, None]:
+def closure[T](starts: Iterable[T], links: Callable[[T], Iterable[T]]) -> dict[T, None]:
     found = dict.fromkeys(starts)
     pending = list(found)
     while pending:

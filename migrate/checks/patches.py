@@ -1,7 +1,5 @@
 """Fixes as replacements of stretches of text, so that every other byte stays."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

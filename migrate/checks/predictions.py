@@ -1,7 +1,5 @@
 """What the rules for predict() and evaluate() share: finding the calls, and when not to fix."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Iterable, Iterator
 

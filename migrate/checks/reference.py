@@ -1,7 +1,5 @@
 """The rule reference. `python -m migrate.checks.reference > docs/rules.md` renews it."""
 
-from __future__ import annotations
-
 from migrate.checks.rules import RULES
 
 _OPENING = """\

@@ -1,7 +1,5 @@
 """The outcome of `retape check`, as frozen records that hold no syntax trees."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from migrate.report.model import Message

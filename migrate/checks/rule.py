@@ -1,7 +1,5 @@
 """What a rule declares, what it is given, and what it finds."""
 
-from __future__ import annotations
-
 import ast
 import re
 import textwrap

@@ -1,7 +1,5 @@
 """Which rules apply: options, `[tool.retape]` in pyproject.toml, and `noqa` comments."""
 
-from __future__ import annotations
-
 import io
 import re
 import tokenize
@@ -55,9 +53,9 @@ def _read(path: Path) -> dict[str, list[str]] | None:
         raw = path.read_bytes() if path.is_file() else b""
         if b"retape" not in raw:
             return None
-        import tomli
+        import tomllib
 
-        table = tomli.loads(raw.decode("utf-8-sig")).get("tool", {}).get("retape")
+        table = tomllib.loads(raw.decode("utf-8-sig")).get("tool", {}).get("retape")
     except (OSError, ValueError, AttributeError) as error:
         raise RetapeError(f"cannot read {path}: {error}") from None
     if table is None:

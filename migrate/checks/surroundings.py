@@ -1,7 +1,5 @@
 """How far `check` looks for the callers of tape code."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The findings as a linter prints them: a line each, and the source below it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TextIO
 

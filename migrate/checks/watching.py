@@ -1,7 +1,5 @@
 """Where a watch has to go, and what it has to say."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Turn one file's edits into its new bytes."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Callable, Iterator, Sequence

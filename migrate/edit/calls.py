@@ -1,16 +1,12 @@
 """Changes to argument and parameter lists, made on LibCST so that comments and layout stay."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
-from typing import TypeVar
 
 import libcst as cst
 
 from migrate.plan.records import AS_IT_IS, AddArgument, AddParameter, Argument, Retarget, Wrapping
 
-_Item = TypeVar("_Item", cst.Arg, cst.Param)
 _TIGHT = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 
 
@@ -82,7 +78,9 @@ def _wrap(module: cst.Module, value: cst.BaseExpression, wrapping: Wrapping) -> 
     )
 
 
-def _append(items: Sequence[_Item], new: _Item, opening: cst.CSTNode, closing: str) -> list[_Item]:
+def _append[Item: (cst.Arg, cst.Param)](
+    items: Sequence[Item], new: Item, opening: cst.CSTNode, closing: str
+) -> list[Item]:
     """Add an item last: on a line of its own if the others have theirs."""
     if not items:
         return [new]

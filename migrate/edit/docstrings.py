@@ -1,7 +1,5 @@
 """Describe a new parameter in a docstring that lists the others, in the same style."""
 
-from __future__ import annotations
-
 import re
 
 from migrate.source.document import split_lines

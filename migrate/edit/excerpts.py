@@ -1,7 +1,5 @@
 """Statements on the move: their lines with edits made, and the gap that they leave."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Callable, Iterable, Mapping

@@ -1,7 +1,5 @@
 """New lines and new indentation, in the file's own style."""
 
-from __future__ import annotations
-
 import ast
 import io
 import tokenize
@@ -165,6 +163,6 @@ def continued_strings(expression: str) -> set[int]:
                 opened.append(token.start[0])
             if kind == "STRING" or kind.endswith("STRING_END"):
                 rows.update(range(opened.pop(), token.end[0]))
-    except (tokenize.TokenError, SyntaxError):
+    except tokenize.TokenError, SyntaxError:
         pass  # a piece of an f-string; the whole of it is seen as well
     return rows

@@ -1,7 +1,5 @@
 """Apply changes to spans of a text, where one change may lie inside another."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The arguments of a legacy call: what each is, and which of them no tape can take."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Spell out a tape: its `with` blocks, its watches, and the calls that use it."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """What v2 loops and branches cannot do under a tape, or do otherwise than v1's."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Pass a tape down to the functions that need it: their parameters and every call on the way."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 
@@ -104,9 +102,7 @@ class Carrier:
                 return True
             for node in other.index.reads.get(name, []):
                 is_import = isinstance(node, ast.alias) and not node.asname
-                if not is_import and self.passes.keys().isdisjoint(
-                    (node, other.index.parent[node])
-                ):
+                if not is_import and {node, other.index.parent[node]}.isdisjoint(self.passes):
                     return True
         return any(
             f.call and f.call not in self.passes for f in self.analysis.trace.frames[function]

@@ -1,7 +1,5 @@
 """stop_gradients=: give the tensor a twin that this one tape does not connect to its past."""
 
-from __future__ import annotations
-
 import ast
 
 from migrate.analysis.calls import reachable_nodes

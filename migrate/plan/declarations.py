@@ -1,7 +1,5 @@
 """Choose a variable's kind where it is declared, with use_resource=."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable, Iterator
 from functools import lru_cache

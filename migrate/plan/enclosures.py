@@ -1,7 +1,5 @@
 """Put gradient overrides and imported graphs inside a tf.function, where a tape honours them."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The ops between the sources and the targets of one execution of a call."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable

@@ -1,7 +1,5 @@
 """The tapes for all calls: how far each block reaches, and whether it must be persistent."""
 
-from __future__ import annotations
-
 import ast
 from collections import defaultdict
 from dataclasses import replace

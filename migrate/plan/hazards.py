@@ -1,7 +1,5 @@
 """What on a path would make a tape differ from tf.gradients, wherever the tape is opened."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Container, Iterator, Sequence

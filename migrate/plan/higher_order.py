@@ -1,7 +1,5 @@
 """The gradients that a call differentiates again, and whether a tape can go back through them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 from migrate.analysis.entries import Analysis

@@ -1,7 +1,5 @@
 """Tapes that are kept on the object whose methods build the forward pass."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections import defaultdict

@@ -3,8 +3,6 @@
 A tape from outside serves them if it records the whole loop, or needs none of the loop's ops.
 """
 
-from __future__ import annotations
-
 import ast
 
 from migrate.analysis import syntax

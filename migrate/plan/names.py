@@ -1,7 +1,5 @@
 """Names for what the rewrite adds, and the name under which TensorFlow is already there."""
 
-from __future__ import annotations
-
 import ast
 from collections import defaultdict
 from collections.abc import Iterable

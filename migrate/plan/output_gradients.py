@@ -1,7 +1,5 @@
 """grad_ys as a tape needs it: one tensor for each target."""
 
-from __future__ import annotations
-
 import ast
 
 from migrate.analysis import syntax

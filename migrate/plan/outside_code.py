@@ -1,7 +1,5 @@
 """What callers out of sight supply to a target."""
 
-from __future__ import annotations
-
 import re
 
 from migrate.analysis.values import (

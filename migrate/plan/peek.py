@@ -1,7 +1,5 @@
 """What an expression would have given at an earlier point of a run, without running anything."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Plan the rewrite of a set of sites together, leaving out those that turn out not to work."""
 
-from __future__ import annotations
-
 import ast
 from collections import defaultdict
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """What the planner decides: the edits to make, and what to say about each site."""
 
-from __future__ import annotations
-
 import ast
 from dataclasses import dataclass, field
 

@@ -3,8 +3,6 @@
 Either the switch is turned on and those stay refs, or it stays off and the sources ask for it.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable, Iterator
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """From the steps that a tape must record to the statements that its block must hold."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace

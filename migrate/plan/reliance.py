@@ -1,7 +1,5 @@
 """What a program does that works only on ref variables: a feed, say, overrides no resource."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Choose, for each site, the frame that opens its tape and the way the tape gets to the call."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Container
 

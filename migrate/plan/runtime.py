@@ -1,7 +1,5 @@
 """Which of TensorFlow's defaults a program may run under."""
 
-from __future__ import annotations
-
 from migrate.analysis.project import Project
 from migrate.analysis.trace import Run, Step, Switch
 

@@ -4,8 +4,6 @@ One tape reads best. But a tape goes back to everything that it watches, whateve
 and an eager run pays for that. So calls that have nothing in common get nested tapes.
 """
 
-from __future__ import annotations
-
 from migrate.analysis.trace import Step
 from migrate.analysis.values import CONTROL_FLOW, Kind, Node, Trait
 from migrate.plan import arguments, regions, side_paths

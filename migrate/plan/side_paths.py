@@ -3,8 +3,6 @@
 A tape goes back from the target through all that it recorded, also where that leads to no source.
 """
 
-from __future__ import annotations
-
 import ast
 
 from migrate.analysis import syntax

@@ -1,7 +1,5 @@
 """The runs that went past their budget, and what that leaves open about a call."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 

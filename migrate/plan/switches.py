@@ -1,7 +1,5 @@
 """Turn on resource variables and v2 control flow in the programs whose tapes need them."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Give each call the resource variables and the v2 control flow that its tape needs."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 
 from migrate.analysis.entries import Analysis

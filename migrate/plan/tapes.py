@@ -1,7 +1,5 @@
 """The planner's working notes: each tape, the calls that it serves, and where it records."""
 
-from __future__ import annotations
-
 import ast
 from dataclasses import dataclass, field
 from enum import Enum, auto

@@ -1,7 +1,5 @@
 """The tape's call that takes a legacy call's place, with a result of the same structure."""
 
-from __future__ import annotations
-
 import ast
 
 from migrate.analysis import syntax

@@ -3,8 +3,6 @@
 A v2 loop or branch is one op, whose gradient has a value for all that the body uses.
 """
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """The expressions that hold a source at some point of a block, and that tape.watch accepts."""
 
-from __future__ import annotations
-
 import ast
 from functools import cached_property
 from itertools import chain

@@ -1,7 +1,5 @@
 """Find an expression for each source, and a place to watch it before its first use."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from functools import cached_property

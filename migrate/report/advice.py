@@ -1,7 +1,5 @@
 """What a run did to the files, and the next command to run, ready to paste."""
 
-from __future__ import annotations
-
 import shlex
 from argparse import Namespace
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Put what a command found into the report's model."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace

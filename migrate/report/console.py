@@ -1,7 +1,5 @@
 """What every command needs from a terminal: safe text, places, colour and a sign of life."""
 
-from __future__ import annotations
-
 import os
 import sys
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A unified diff that `git apply` takes, whatever the files' encodings and line ends."""
 
-from __future__ import annotations
-
 import difflib
 import io
 import os

@@ -4,8 +4,6 @@ It goes by each file's own imports. It does not see an idiom that another module
 re-exports, nor one in a file that cannot be read.
 """
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The report as one page that needs no other file and no network."""
 
-from __future__ import annotations
-
 import math
 import re
 from base64 import b64encode

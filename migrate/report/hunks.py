@@ -1,7 +1,5 @@
 """Line up two versions of a file for a reader, and find the hunks that touch given lines."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise

@@ -1,7 +1,5 @@
 """The report as JSON, a stored format. A change to it is a change to report.schema.json."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The report as the description of a pull request, most important first and never too long."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -42,7 +40,7 @@ def render(report: Report) -> str:
     sections = [section for section in _sections(report) if section.items or section.intro]
     frames = sum(_size(section.intro) + _FRAME_BYTES for section in sections)
     kept = _share(sections, MAX_BYTES - frames - sum(map(_size, (*head, foot))))
-    return "\n\n".join([*head, *map(_section, sections, kept), foot])
+    return "\n\n".join([*head, *map(_section, sections, kept, strict=False), foot])
 
 
 def _size(item: str) -> int:

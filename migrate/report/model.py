@@ -1,7 +1,5 @@
 """The outcome of a migration, as frozen records that hold no syntax trees."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum

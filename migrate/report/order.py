@@ -1,7 +1,5 @@
 """The order in which to tackle what is left."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """The files that --report names: checked before the long work, and written after it."""
 
-from __future__ import annotations
-
 import os
 import sys
 import tempfile

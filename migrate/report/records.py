@@ -1,7 +1,5 @@
 """The one model behind every report format. report.schema.json describes its JSON form."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby

@@ -3,8 +3,6 @@
 It offers no `fixes`: a viewer applies one at a time, and half a rewrite is a wrong gradient.
 """
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from hashlib import sha256

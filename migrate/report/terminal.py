@@ -1,7 +1,5 @@
 """The summary that a person reads after a migration."""
 
-from __future__ import annotations
-
 import sys
 from collections import Counter
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Turn the harness's verdicts into a report's, without secrets or the paths of the machine."""
 
-from __future__ import annotations
-
 import math
 import os
 import re

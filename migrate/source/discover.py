@@ -1,7 +1,5 @@
 """Find the project around the given paths, and the source files in it."""
 
-from __future__ import annotations
-
 import os
 import re
 import tempfile

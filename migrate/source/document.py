@@ -1,7 +1,5 @@
 """A parsed source file: its text, its syntax tree, and the way back to bytes."""
 
-from __future__ import annotations
-
 import ast
 import io
 import re
@@ -134,7 +132,7 @@ def parse(code: str) -> ast.Module:
         warnings.simplefilter("ignore")
         try:
             tree = ast.parse(code)
-        except (RecursionError, MemoryError):
+        except RecursionError, MemoryError:
             raise _too_deep() from None
         except ValueError as error:
             raise SyntaxError(str(error)) from None
@@ -177,7 +175,7 @@ def read_script(path: Path, raw: bytes) -> Document:
     try:
         encoding, _ = tokenize.detect_encoding(io.BytesIO(raw).readline)
         text = raw.decode(encoding)
-    except (SyntaxError, UnicodeError, LookupError):
+    except SyntaxError, UnicodeError, LookupError:
         raise Unreadable("RT405", "it is not in UTF-8 or in the encoding it declares") from None
     if "\0" in text:
         raise Unreadable("RT405", "it holds null bytes, as a UTF-16 file does")

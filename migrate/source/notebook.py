@@ -1,7 +1,5 @@
 """Read a notebook as one program, and write back only the cell sources that changed."""
 
-from __future__ import annotations
-
 import ast
 import json
 import re

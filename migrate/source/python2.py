@@ -3,8 +3,6 @@
 The result is only analysed, so that calls from and into such a file are seen. It is never saved.
 """
 
-from __future__ import annotations
-
 import re
 
 _STARTS_STATEMENT = r"(?P<lead>(?:^|[:;])[ \t]*)"

@@ -1,7 +1,5 @@
 """Write a set of files so that all of them change or none does."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import signal

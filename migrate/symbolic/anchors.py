@@ -1,7 +1,5 @@
 """Where the new function is defined, when that cannot be at the call that evaluates it."""
 
-from __future__ import annotations
-
 import ast
 
 from migrate.analysis import syntax

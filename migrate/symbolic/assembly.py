@@ -1,7 +1,5 @@
 """The edits of all units together, checked against each other and against the other sites'."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from functools import partial

@@ -1,7 +1,5 @@
 """Whether a name's value may change in a stretch of time, under that name or another."""
 
-from __future__ import annotations
-
 import ast
 from functools import cache, cached_property
 

@@ -1,7 +1,5 @@
 """Edits that cannot be made together, and functions that cannot change."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable
 

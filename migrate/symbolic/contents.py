@@ -1,7 +1,5 @@
 """What a unit's model may hold, and what old versions of Keras and TensorFlow make of that."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

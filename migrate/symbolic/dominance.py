@@ -1,7 +1,5 @@
 """Which statement is sure to have set a name before it is read. Judged on the text alone."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from functools import cache

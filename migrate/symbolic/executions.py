@@ -1,7 +1,5 @@
 """One run of the analysis through the Keras lens, and the units that each site can have in it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection
 from enum import Enum, auto

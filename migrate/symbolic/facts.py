@@ -1,14 +1,12 @@
 """What a run shows about Keras tensors, and about who reads and writes each name."""
 
-from __future__ import annotations
-
 import ast
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from migrate.analysis.heap import Scope, Value
 from migrate.analysis.machine import Machine
@@ -144,10 +142,9 @@ class PhaseSetting(NamedTuple):
     """None for a scope, which does not last."""
 
 
-_Timed = TypeVar("_Timed", Read, Write, Effect)
-
-
-def during(events: Sequence[_Timed], start: int, end: int) -> Sequence[_Timed]:
+def during[Timed: (Read, Write, Effect)](
+    events: Sequence[Timed], start: int, end: int
+) -> Sequence[Timed]:
     first, last = (bisect_left(events, time, key=lambda event: event.time) for time in (start, end))
     return events[first:last]
 

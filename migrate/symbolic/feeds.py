@@ -1,7 +1,5 @@
 """The inputs of a K.function or the keys of a feed_dict, as the parameters of a function."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

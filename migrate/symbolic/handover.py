@@ -1,7 +1,5 @@
 """How a tape gets from the function that opens it to the gradient call."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable
 from dataclasses import dataclass

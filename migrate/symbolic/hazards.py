@@ -1,7 +1,5 @@
 """What would make a second call of the model give other numbers."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator

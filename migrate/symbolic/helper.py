@@ -6,8 +6,6 @@ wrap_function also lets the code make variables, and like K.function it leaves b
 moving averages alone.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 

@@ -4,8 +4,6 @@ The sub-model has to know all its outputs beforehand. Locals give way to their d
 parameters to their arguments, and the loops around the read to a comprehension.
 """
 
-from __future__ import annotations
-
 import ast
 import copy
 from collections.abc import Iterator

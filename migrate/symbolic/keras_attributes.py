@@ -3,8 +3,6 @@
 An attribute that is not listed gives a hidden tensor, on which no rewrite may rest.
 """
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Mapping

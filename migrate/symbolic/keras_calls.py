@@ -1,7 +1,5 @@
 """What Keras's calls mean: which make models, inputs and layer outputs, and which evaluate."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Callable, Iterator, Mapping

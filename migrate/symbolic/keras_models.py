@@ -1,7 +1,5 @@
 """How layers and models are put together, called and compiled."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Callable, Mapping

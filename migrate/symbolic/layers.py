@@ -1,7 +1,5 @@
 """Layer outputs that a sub-model would not give as the old graph had them."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """In a library, a call from outside often decides the outcome, whoever else calls."""
 
-from __future__ import annotations
-
 from ast import ClassDef
 from dataclasses import replace
 

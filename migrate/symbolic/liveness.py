@@ -1,7 +1,5 @@
 """Which statements of the slices other code still needs. Those stay, and are copied."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 

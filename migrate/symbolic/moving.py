@@ -1,7 +1,5 @@
 """Whether the statements of a slice can leave their place, and run again in a traced function."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """A lens that notes every read, write and side effect, and knows what Keras means."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Guided backpropagation: a model that is built under one gradient override is called under it."""
 
-from __future__ import annotations
-
 import json
 import re
 

@@ -3,8 +3,6 @@
 Each site takes the first of its ways that works together with all the other sites.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Collection, Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """What else stands between a migrated file and Keras 3."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Collection, Iterator
 from functools import lru_cache

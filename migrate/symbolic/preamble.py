@@ -1,7 +1,5 @@
 """What one file gets below its imports: more imports, and the helper functions."""
 
-from __future__ import annotations
-
 import ast
 import re
 

@@ -1,7 +1,5 @@
 """The sub-model that gives, in one call, every layer output that a slice reads."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Callable, Hashable

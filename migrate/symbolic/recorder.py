@@ -1,7 +1,5 @@
 """The edits that put a tape around the forward pass where it stands."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from migrate.analysis import syntax

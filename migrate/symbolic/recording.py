@@ -4,8 +4,6 @@ That needs a source which the program made itself, and every op after it in sigh
 way into a Keras loss, which gets its tensors ready made. The result is a graph tensor.
 """
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator

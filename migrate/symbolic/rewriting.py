@@ -1,7 +1,5 @@
 """The changes within a slice's own text, and within the functions that it calls."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Container, Hashable
 from dataclasses import dataclass, field

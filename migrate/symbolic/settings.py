@@ -1,7 +1,5 @@
 """Settings of layers that change after the old graph took them in. A second call sees the new."""
 
-from __future__ import annotations
-
 from migrate.analysis.values import Const, Kind, Node, is_data, leaves, present
 from migrate.plan.flow import place_of
 from migrate.plan.records import Finding, Refusal

@@ -5,8 +5,6 @@ they read keeps its outer meaning only if nothing changes it on the way there; o
 statements that set it come along.
 """
 
-from __future__ import annotations
-
 import ast
 from dataclasses import dataclass, field
 

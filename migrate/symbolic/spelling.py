@@ -1,7 +1,5 @@
 """Names for what a rewrite adds to one file, and how the file spells Keras and TensorFlow."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Hashable, Iterable
 from functools import cache

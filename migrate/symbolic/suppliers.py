@@ -4,8 +4,6 @@ The other's statements become that function, which is called inside the tape. It
 of an argument, or kept beside an attribute or a global.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Container
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Where the tape opens and closes in a slice, what it watches, and what each call becomes."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Callable, Container

@@ -4,8 +4,6 @@ A *function* unit stands in for a K.function, or for a run of Keras's own sessio
 builds the gradient in the graph, on the old inputs, for code that keeps its Session.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """The new lines of one unit: the sub-model, the taped statements, and the function around them."""
 
-from __future__ import annotations
-
 import ast
 from itertools import pairwise
 

@@ -27,7 +27,7 @@ class Class:
     name: str
     module: Module
     lines: list
-    base: "Class | None" = None
+    base: Class | None = None
     methods: list = field(default_factory=list)
 
     def lineage(self):

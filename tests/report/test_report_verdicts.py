@@ -25,7 +25,9 @@ def harness(monkeypatch):
             found = {s: dict(outcomes).get(s.migrated and s.line, Outcome.MATCH) for s in sites}
             found |= {s: Outcome.NOT_REACHED for s in sites if s.path.endswith(".ipynb")}
             notes = ("KeyError: 'w'",) * (Outcome.NEW_FAILS in found.values())
-            return Verification(tuple(map(Verdict, found, found.values())), notes=notes, **rest)
+            return Verification(
+                tuple(map(Verdict, found, found.values(), strict=False)), notes=notes, **rest
+            )
 
         monkeypatch.setattr(proof, "verify", verify)
 

@@ -1,7 +1,5 @@
 """NumPy values and Python numbers. Here they are nodes, so that a cut path can be traced."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterable

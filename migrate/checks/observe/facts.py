@@ -1,7 +1,5 @@
 """What `check` knows of a node beyond the analysis's own record. Only what is certain is noted."""
 
-from __future__ import annotations
-
 import ast
 from collections import defaultdict
 from dataclasses import dataclass, field

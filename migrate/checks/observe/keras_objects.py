@@ -1,7 +1,5 @@
 """Keras models, layers and losses: their calls, their weights and their symbolic tensors."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Callable

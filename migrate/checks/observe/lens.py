@@ -1,7 +1,5 @@
 """Hands each statement, expression and outside call to the model that knows it."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Callable, Container, Iterable

@@ -4,8 +4,6 @@ Times are those of the abstract run, in which both arms of a test follow each ot
 either arm therefore counts for both, which can only silence a rule.
 """
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """TensorFlow's functions, where a tape needs more of them than `migrate` does."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 

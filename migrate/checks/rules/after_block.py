@@ -1,7 +1,5 @@
 """A target that is computed or sliced once the tape has stopped recording."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from functools import partial

@@ -1,7 +1,5 @@
 """A value that reaches the target only by being stored in a variable."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from migrate.checks import cuts

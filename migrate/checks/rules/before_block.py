@@ -1,7 +1,5 @@
 """A forward pass that has used the source by the time that the tape opens."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from migrate.checks import cuts

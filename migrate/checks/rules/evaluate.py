@@ -1,7 +1,5 @@
 """evaluate() used as the loss. It is fixed for one output, one batch and a compile() in sight."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 

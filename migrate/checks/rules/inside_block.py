@@ -1,7 +1,5 @@
 """A first-order gradient at the end of a persistent block. Nothing is reordered to move one."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from functools import partial

@@ -1,7 +1,5 @@
 """A source whose dtype is seen to be an integer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from migrate.analysis.values import candidates

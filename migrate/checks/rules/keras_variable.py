@@ -1,7 +1,5 @@
 """A Keras 3 variable given to watch(). `tf.keras` may be either Keras, so it is let be."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from functools import partial

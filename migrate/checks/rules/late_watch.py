@@ -1,7 +1,5 @@
 """A source that the block uses first and watches later, or that is watched before the block."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from functools import partial

@@ -1,7 +1,5 @@
 """A value that leaves TensorFlow on the only way to the target."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from migrate.checks import cuts

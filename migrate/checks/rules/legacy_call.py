@@ -1,7 +1,5 @@
 """Legacy calls that remain, as far as the file's own imports name them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """tape.gradients(), which does not exist."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from functools import partial

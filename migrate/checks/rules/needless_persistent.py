@@ -1,7 +1,5 @@
 """A persistent tape that is asked once. A tape at the top of a notebook is let be."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from functools import partial

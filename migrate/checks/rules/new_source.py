@@ -1,7 +1,5 @@
 """A source that is a new tensor, such as a slice of the one that the target uses."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from functools import partial

@@ -1,7 +1,5 @@
 """An op with no derivative on the only way to the target, for every source of the call."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from migrate.checks import cuts

@@ -1,7 +1,5 @@
 """An array or a number given to a tape, where NumPy or a literal is seen to make it."""
 
-from __future__ import annotations
-
 import ast
 from collections import defaultdict
 from collections.abc import Iterator

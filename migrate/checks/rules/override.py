@@ -1,7 +1,5 @@
 """A gradient override around an op that a tape records."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 

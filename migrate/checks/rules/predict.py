@@ -1,7 +1,5 @@
 """predict() on the way to the target. One that only supplies fixed targets is let be."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from migrate.analysis.values import Node

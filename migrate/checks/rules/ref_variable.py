@@ -1,7 +1,5 @@
 """A ref variable as a source, known by disable_v2_behavior() with no switch in the project."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from migrate.analysis.values import candidates

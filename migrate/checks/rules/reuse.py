@@ -1,7 +1,5 @@
 """A tape that is not persistent, and is asked twice with no test to keep the calls apart."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from functools import partial

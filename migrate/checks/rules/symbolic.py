@@ -1,7 +1,5 @@
 """Symbolic Keras tensors given to a tape. In a TF1 graph they are real tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from migrate.analysis.values import nodes_in

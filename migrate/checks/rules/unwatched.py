@@ -1,7 +1,5 @@
 """A source that the tape never watches. One that may be a trainable variable is let be."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 
