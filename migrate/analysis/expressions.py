@@ -151,8 +151,13 @@ def _comprehension(m: Machine, node: _Comprehension) -> Value:
     m.environment = Environment(m.scope(), outer.module, outer, names)
 
     def produce() -> None:
-        if isinstance(node, ast.DictComp):
+        # From Python 3.15, a comprehension may unpack with ** and *.
+        if isinstance(node, ast.DictComp) and not node.value:
+            containers.update(m, result, evaluate(m, node.key))
+        elif isinstance(node, ast.DictComp):
             containers.set_item(m, result, evaluate(m, node.key), evaluate(m, node.value))
+        elif isinstance(node.elt, ast.Starred):
+            containers.call_method(m, result, "extend", Arguments([evaluate(m, node.elt.value)]))
         else:
             containers.call_method(m, result, "append", Arguments([evaluate(m, node.elt)]))
 
@@ -294,6 +299,8 @@ def _yield(m: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
 def _parts(m: Machine, node: ast.expr) -> Value:
     """An expression that matters only for the expressions in it."""
     found = [evaluate(m, n) for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr)]
+    if isinstance(node, ast.Interpolation):  # a template keeps the value itself
+        leaks.lose(m, found[:1])
     if isinstance(node, ast.FormattedValue):
         return operators.text(text_of(found[0]) if len(found) == 1 else ANY_TEXT)
     return found[0] if isinstance(node, (ast.Await, ast.Starred)) else DATA

@@ -8,6 +8,7 @@ from functools import cache
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 Callable = Definition | ast.Lambda
+INTERPOLATED = (ast.JoinedStr, ast.TemplateStr)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _NAMING = {ast.alias, ast.arg, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Global}
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from migrate.analysis.project import Source
+from migrate.analysis.syntax import INTERPOLATED
 from migrate.edit.layout import Layout, continued_strings
 from migrate.source.document import Positioned, first_line, last_line
 
@@ -83,7 +84,7 @@ def reindent(
         node.lineno + row
         for statement in statements
         for node in ast.walk(statement)
-        if isinstance(node, (ast.Constant, ast.JoinedStr)) and last_line(node) > node.lineno
+        if isinstance(node, (ast.Constant, *INTERPOLATED)) and last_line(node) > node.lineno
         for row in continued_strings(document.source(node))
     }
     first = last_line(since) + 1 if since else first_line(statements[0])

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from migrate.analysis.project import Source
+from migrate.analysis.syntax import INTERPOLATED
 from migrate.plan.records import Block, Code, Insert
 from migrate.source.document import Document, first_line, last_line, split_lines
 
@@ -147,7 +148,7 @@ def _inside_strings(document: Document, block: Block) -> Iterator[int]:
     """The lines that begin inside a string literal."""
     for statement in block.statements[block.first : block.end]:
         for node in ast.walk(statement):
-            if isinstance(node, (ast.Constant, ast.JoinedStr)) and last_line(node) > node.lineno:
+            if isinstance(node, (ast.Constant, *INTERPOLATED)) and last_line(node) > node.lineno:
                 yield from (node.lineno + row for row in continued_strings(document.source(node)))
 
 

@@ -55,7 +55,7 @@ def refuse(site: Site) -> None:
     written = len(call.args) + len(call.keywords) - len(spread)
     if len(given) < written or not {"ys", "xs"} <= given.keys() <= known:
         raise Refusal("RT215", "the arguments do not fit the function's signature")
-    if any(isinstance(node, ast.JoinedStr) for node in site.source.index.ancestors(call)):
+    if any(isinstance(node, syntax.INTERPOLATED) for node in site.source.index.ancestors(call)):
         raise Refusal("RT218", "the call is inside an f-string")
     for name in (*_WITHOUT_EFFECT, "stop_gradients"):
         if name in given and not _can_drop(given[name]):

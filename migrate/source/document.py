@@ -20,8 +20,10 @@ MAX_DEPTH = 900
 # str.splitlines also breaks at form feeds and U+2028, which Python's parser does not.
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _PYTHON_2 = re.compile(
-    r"^\s*(?:print\s+[^\s(=]|exec\s+[\w'\"]|except\s+[\w.]+\s*,|raise\s+\w+\s*,)", re.MULTILINE
+    r"^\s*(?:print\s+[^\s(=]|exec\s+[\w'\"]|raise\s+\w+\s*,|except\s+(?:[\w.]+|\([^()]*\))\s*,)",
+    re.MULTILINE,
 )
+_NAMES_THE_ERROR = re.compile(r"except\b[^:]{0,200},\s*\w+\s*:")
 
 Positioned = ast.stmt | ast.expr | ast.keyword | ast.arg
 
@@ -136,6 +138,7 @@ def parse(code: str) -> ast.Module:
             raise _too_deep() from None
         except ValueError as error:
             raise SyntaxError(str(error)) from None
+    _refuse_python_2_handlers(tree, code)
     # Each level takes a character, so only a long statement can be too deep.
     for statement in _long_statements(tree.body):
         level: list[ast.AST] = [statement]
@@ -145,6 +148,16 @@ def parse(code: str) -> ast.Module:
         else:
             raise _too_deep()
     return tree
+
+
+def _refuse_python_2_handlers(tree: ast.Module, code: str) -> None:
+    """`except E, e:` parses as a handler of two classes, but a name like that binds the error."""
+    for node in ast.walk(tree) if _NAMES_THE_ERROR.search(code) else ():
+        match node:
+            case ast.ExceptHandler(ast.Tuple([_, ast.Name(name) as last]) as both) if (
+                both.end_col_offset == last.end_col_offset and (name.islower() or len(name) == 1)
+            ):
+                raise SyntaxError("a comma stands for `as`", (None, node.lineno, 1, None))
 
 
 def _long_statements(statements: list[ast.stmt]) -> Iterator[ast.stmt]:

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from migrate.analysis import syntax
+from migrate.analysis.syntax import INTERPOLATED
 from migrate.analysis.trace import Place, Step
 from migrate.analysis.values import (
     Kind,
@@ -39,7 +40,7 @@ def check(facts: Facts, unit: Unit) -> None:
         ):
             raise Refusal("RT218", "a statement that has to move shares its line", place)
         for inner in syntax.own_nodes([node]):
-            is_text = isinstance(inner, (ast.Constant, ast.JoinedStr))
+            is_text = isinstance(inner, (ast.Constant, *INTERPOLATED))
             if isinstance(inner, ast.expr) and is_text and last_line(inner) > inner.lineno:
                 raise Refusal("RT218", "a statement that has to move holds a long string", place)
             if isinstance(inner, _LEAVES_EARLY) or _leaves_loop(unit, inner, node):

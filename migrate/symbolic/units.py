@@ -8,7 +8,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from migrate.analysis.syntax import is_plain
+from migrate.analysis.syntax import INTERPOLATED, is_plain
 from migrate.analysis.trace import GradientCall, Place, Step
 from migrate.analysis.values import Kind, Node, present
 from migrate.plan.records import Finding, Refusal
@@ -22,7 +22,7 @@ from migrate.symbolic.slicing import Part, Slice, Slicer, expression_part
 
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return, ast.For)
 _CONDITIONAL = (ast.ListComp, ast.DictComp, ast.IfExp, ast.BoolOp)
-_OUT_OF_REACH = (ast.GeneratorExp, ast.SetComp, ast.Lambda, ast.JoinedStr, ast.ClassDef)
+_OUT_OF_REACH = (ast.GeneratorExp, ast.SetComp, ast.Lambda, ast.ClassDef, *INTERPOLATED)
 
 
 @dataclass
