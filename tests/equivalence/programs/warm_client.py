@@ -4,10 +4,9 @@ import json
 import os
 import socket
 import sys
-from multiprocessing.reduction import sendfds
 
 with socket.socket(socket.AF_UNIX) as connection:
     connection.connect(sys.argv[1])
-    sendfds(connection, [1, 2])
+    socket.send_fds(connection, [b"."], [1, 2])
     connection.sendall(json.dumps([sys.argv[2:], os.getcwd(), dict(os.environ)]).encode() + b"\n")
     sys.exit((connection.recv(1) or b"\1")[0])

@@ -4,6 +4,7 @@ A client sends its output streams, then its arguments, directory and environment
 """
 
 import atexit
+import array
 import json
 import os
 import runpy
@@ -12,7 +13,6 @@ import socket
 import sys
 import threading
 import traceback
-from multiprocessing.reduction import recvfds
 
 import numpy.random  # noqa: F401 (NumPy 2 loads it on first use, and the probe seeds it)
 import tensorflow as tf
@@ -44,7 +44,8 @@ def end_with_client(connection):
 
 
 def run(connection):
-    for number, stream in enumerate(recvfds(connection, 2), start=1):
+    _, [(_, _, streams)], _, _ = connection.recvmsg(1, socket.CMSG_SPACE(8))  # 3.7 has no recv_fds
+    for number, stream in enumerate(array.array("i", streams), start=1):
         os.dup2(stream, number)
     arguments, directory, environment = json.loads(connection.makefile().readline())
     threading.Thread(target=end_with_client, args=[connection], daemon=True).start()
