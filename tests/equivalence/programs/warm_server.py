@@ -3,8 +3,8 @@
 A client sends its output streams, then its arguments, directory and environment as a JSON line.
 """
 
-import atexit
 import array
+import atexit
 import json
 import os
 import runpy
