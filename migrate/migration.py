@@ -3,10 +3,9 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from migrate import survey
+from migrate import second_run, survey
 from migrate.analysis.entries import Site, analyse
 from migrate.analysis.project import Project, Source
-from migrate.plan.flow import Flow
 from migrate.plan.planner import Planner
 from migrate.plan.records import Edit, Finding, Plan
 from migrate.report.model import Migration
@@ -20,8 +19,10 @@ class Migrator:
 
     def __init__(self, project: Project, is_thorough: bool = True) -> None:
         """Unless `is_thorough`, only the rewrites that need no proof may be asked for."""
-        self.project, self._is_thorough = project, is_thorough
-        self.planner = self._planner(project)
+        self.project = project
+        self.planner = (
+            Planner(analyse(project)) if is_thorough else survey.plan_for_default(project)
+        )
         self.analysis = self.planner.analysis
         self._faults: dict[Site, Finding] = {}
         refusals = self.planner.plan([], assume=True).refusals
@@ -30,9 +31,6 @@ class Migrator:
             from migrate.symbolic.planner import SymbolicPlanner
 
             self._symbolic = SymbolicPlanner(self.analysis, symbolic)
-
-    def _planner(self, project: Project) -> Planner:
-        return Planner(analyse(project)) if self._is_thorough else survey.plan_for_default(project)
 
     def _plan(self, sites: list[Site], assume: bool) -> Plan:
         plan = survey.plan(self.planner, sites, assume)
@@ -68,24 +66,12 @@ class Migrator:
     ) -> dict[Path, str]:
         """The files that running again would change."""
         left = set(self.analysis.sites) - plan.rewritten - self._faults.keys()
-        lasting = {s for s, found in widest.assumptions.items() if any(map(_outlasts_edits, found))}
-        lasting |= {site for site in left if survey.is_surveyed(self.analysis, site)}
-        flows = (
-            flow
-            for site in left
-            if not self.planner.is_hopeless(site)
-            for flow in map(self.planner.flow, site.executions)
-            if site not in lasting or _uses_a_result(flow, plan)
-        )
-        involved = {source for flow in flows for source in flow.files}
-        if not any(source.path in contents for source in involved):
+        if not (sites := second_run.may_be_freed(self.planner, left, plan, widest, contents)):
             return {}
-        planner = self._planner(self.project.with_contents(contents))
-        again = survey.plan(planner, planner.analysis.sites, assume=unsafe)
         faulty = {site.source.path for site in self._faults}
         touched = {
             s.path
-            for site in again.rewritten
+            for site in second_run.rewrites(self.analysis, sites, contents, unsafe)
             if site.source.path not in faulty
             for c in site.executions
             for s in c.run.sources
@@ -105,17 +91,6 @@ class Migrator:
                 or list(plan.rewritten)
             ):
                 self._faults[site] = Finding("RT221", cause)
-
-
-def _outlasts_edits(assumption: Finding) -> bool:
-    """No rewrite of another call brings code or callers into sight."""
-    return assumption.code in ("RT101", "RT102", "RT103", "RT106")
-
-
-def _uses_a_result(flow: Flow, plan: Plan) -> bool:
-    """What a tape gives is analysed in another way than what the call before it gave."""
-    calls = {site.call for site in plan.rewritten}
-    return any(node.gradient and node.gradient.place.node in calls for node in flow.behind)
 
 
 def _edited(source: Source, edits: list[Edit]) -> bytes:
