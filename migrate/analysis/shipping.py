@@ -3,6 +3,7 @@
 import os
 import re
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from migrate.analysis.tf_names import DATA_PACKAGES, TENSORFLOW_PACKAGES
@@ -48,18 +49,28 @@ class Shipment:
         root = self.project.tree.root
         if any(root.glob("*.*-info")) or any((root / name).exists() for name in PACKAGING_FILES):
             return True
-        loose = [source for path, source in self.project.sources.items() if path.parent == root]
-        if not self.project.is_package(root):
-            # A package that nobody can install, and that has a command line, is run with -m.
-            packaged = (
-                source
-                for source in self.project.sources.values()
-                if self.project.packages_of(source)
-            )
-            return not loose and not any(_COMMAND_LINE.search(source.raw) for source in packaged)
-        # Files that import their neighbours by bare names only work as scripts.
-        inner = [folder for folder in self.project.folders if folder.parent == root]
-        names = {os.fsencode(path.stem) for path in (*inner, *(source.path for source in loose))}
-        names -= {os.fsencode(root.name)}
+        loose = self._files_in(root)
+        if self.project.is_package(root):
+            is_installed = root.parent.name in ("site-packages", "dist-packages")
+            is_run = not is_installed and any(_COMMAND_LINE.search(s.raw) for s in loose)
+            return not (is_run or self._holds_scripts(root))
+        # A package that nobody can install, and that has a command line, is run with -m.
+        packaged = [s for s in self.project.sources.values() if self.project.packages_of(s)]
+        tops = {self.project.packages_of(source)[-1] for source in packaged}
+        return not (
+            loose
+            or any(_COMMAND_LINE.search(source.raw) for source in packaged)
+            or all(map(self._holds_scripts, tops))
+        )
+
+    def _files_in(self, folder: Path) -> list[Source]:
+        return [source for path, source in self.project.sources.items() if path.parent == folder]
+
+    def _holds_scripts(self, package: Path) -> bool:
+        """Files that import their neighbours by bare names only work as scripts."""
+        files = self._files_in(package)
+        inner = [folder for folder in self.project.folders if folder.parent == package]
+        names = {os.fsencode(path.stem) for path in (*inner, *(source.path for source in files))}
+        names -= {os.fsencode(package.name)}
         names -= {name.encode() for name in DATA_PACKAGES | TENSORFLOW_PACKAGES}
-        return not any(names.intersection(_IMPORTED.findall(source.raw)) for source in loose)
+        return any(names.intersection(_IMPORTED.findall(source.raw)) for source in files)
