@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from migrate.analysis import (
+    arg_scopes,
     attributes,
     containers,
     frames,
@@ -63,7 +64,7 @@ def call(
 
 def _call(m: Machine, callee: Value, arguments: Arguments, entered: Entered) -> Value:
     if isinstance(callee, Function):
-        return frames.call(m, callee, arguments, entered)
+        return frames.call(m, callee, arg_scopes.for_function(m, callee, arguments), entered)
     if isinstance(callee, Bound):
         return call(m, callee.function, arguments.after(callee.receiver), entered)
     if isinstance(callee, Class):

@@ -2,7 +2,7 @@
 
 import ast
 
-from migrate.analysis import containers, syntax
+from migrate.analysis import containers, switch_effects, syntax
 from migrate.analysis.heap import Value
 from migrate.analysis.machine import SINGLE, Machine
 from migrate.analysis.trace import GradientCall
@@ -75,6 +75,7 @@ def record(m: Machine, function: str, spelled: str, arguments: Arguments) -> Val
         variables_so_far=len(m.run.variables),
         is_direct=_is_direct(m),
     )
+    switch_effects.note_differentiated(m, call.targets)
     m.run.calls.append(call)
     m.trace.calls.append(call)
     op = m.node(Kind.LIST, [ys, xs, *arguments.all()], label=function)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from functools import reduce
 from operator import or_
 
-from migrate.analysis import calls, graph_state, switch_effects, syntax, variables
+from migrate.analysis import calls, graph_state, keras_layers, switch_effects, syntax, variables
 from migrate.analysis.heap import UNSET, Scope, Slot, Value
 from migrate.analysis.machine import SINGLE, Machine, samples
 from migrate.analysis.trace import Entered
@@ -113,6 +113,8 @@ def set_attribute(m: Machine, node: Node, name: str, value: Value) -> None:
             _outside_part(m, member, name)
         m.store(_state(member).slot(name), value, len(members) == 1)
     keep(m, node, [value])
+    for model in keras_layers.models_behind(m, node) if calls.is_own_callable(value) else ():
+        keep(m, model, [value])
 
 
 def _outside_part(m: Machine, node: Node, name: str) -> Value:
@@ -122,12 +124,18 @@ def _outside_part(m: Machine, node: Node, name: str) -> Value:
 
 
 def attribute(m: Machine, node: Node, name: str) -> Value:
+    if name == "dtype" and node.kind is Kind.VARIABLE and _is_compared(m):
+        switch_effects.rely(m, [node], "compares a variable's dtype, which is a ref's own")
     if name in _METADATA:
         return DATA
     if name == "graph":
         return node.graph
     m.spend(len(candidates(node)) // 2)
     return m.join([_attribute(m, member, name) for member in candidates(node)])
+
+
+def _is_compared(m: Machine) -> bool:
+    return isinstance(m.environment.source.index.parent.get(m.at), ast.Compare) if m.at else False
 
 
 def _attribute(m: Machine, node: Node, name: str) -> Value:
@@ -153,6 +161,7 @@ def _attribute(m: Machine, node: Node, name: str) -> Value:
         return _outside_part(m, node, name)
     if name == "bias" and _has_no_bias(node):
         return NONE
+    weights = keras_layers.weights_behind(m, node, name)
     if name in _TRAINABLE_LISTS or name in ("variables", "weights", "kernel", "bias"):
         is_one = name in ("kernel", "bias")
         trainable_only = name in _TRAINABLE_LISTS or (is_one and not variables.has_frozen_layers(m))
@@ -163,7 +172,8 @@ def _attribute(m: Machine, node: Node, name: str) -> Value:
             kind = list if node.label in ("Model", "Sequential", "load_model") else tuple
             return m.one_of(owned) if is_one else m.box(kind, samples(owned))
     held = [value for value in kept(node) if not isinstance(value, Node)]
-    view = m.node(Kind.UNKNOWN, [node, *kept(node)], Trait.INNER | lent(node), label=name)
+    inputs = [node, *kept(node), *weights]
+    view = m.node(Kind.UNKNOWN, inputs, Trait.INNER | lent(node), label=name)
     view.callbacks = node.callbacks
     return m.join([view, *held])
 
@@ -260,6 +270,7 @@ def call_method(m: Machine, node: Node, name: str, arguments: Arguments) -> Valu
         return DATA
     if name in ("minimize", "get_updates", "compute_gradients", "get_gradients"):
         m.run.optimised.append((m.heap.tick(), nodes_in(arguments.all())))
+        switch_effects.note_differentiated(m, nodes_in(arguments.all()))
     if name in _GIVE_UPDATES:
         step = [arguments.get(1, "global_step") or DATA] if name != "get_updates" else []
         variables.note_update(m, step)
@@ -303,13 +314,20 @@ def call(m: Machine, node: Node, arguments: Arguments, method: str = "") -> Valu
     is_layer = not method and Trait.UNSEEN not in traits
     remembered = () if is_layer else nodes_in(memory)
     held = [*(f for member in members for f in member.callbacks), *memory]
+    for other in keras_layers.hidden_parts(m, node) if method in _BUILDS else ():
+        traits |= lent(other)
+        held += [*other.callbacks, *(other.memory.others if other.memory else ())]
     entered = Entered.FROM_OUTSIDE if Trait.UNSEEN in traits else Entered.INDIRECTLY
     returned = calls.call_back(m, [*held, *given], given, entered)
-    may_build = method in _BUILDS or Trait.UNSEEN in traits
+    may_build = method in _BUILDS or method == "get_layer" or Trait.UNSEEN in traits
     made = [] if node.kind in SINGLE else variables.implied(m, node, may_build)
     for other in nodes_in(given):
         traits |= lent(other)
     inputs = [node, *remembered, *made, *calls.reachable_nodes(given), *returned]
-    result = m.node(Kind.UNKNOWN, inputs, traits, [*given, *returned, *remembered], label)
+    keys = keras_layers.cache_keys(m, node, given) if method in _BUILDS else []
+    cached = [m.trace.cached_calls[key] for key in keys if key in m.trace.cached_calls]
+    result = m.node(Kind.UNKNOWN, inputs, traits, [*given, *returned, *remembered, *cached], label)
+    for key in keys:
+        m.trace.cached_calls.setdefault(key, result)
     keep(m, node, [result, *given])
     return result

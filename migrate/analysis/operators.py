@@ -15,6 +15,7 @@ from migrate.analysis.values import (
     Instance,
     Kind,
     Node,
+    Trait,
     present,
     text_of,
 )
@@ -104,8 +105,14 @@ def test(m: Machine, value: Value) -> None:
 
 
 def compare(m: Machine, node: ast.Compare, operands: list[Value]) -> list[Value]:
-    """What the project's own comparison methods give."""
-    results = []
+    """What the project's own comparison methods give, and what a variable's do."""
+    results: list[Value | None] = []
+    nodes = [option for value in operands for option in present(value) if isinstance(option, Node)]
+    if nodes and isinstance(node.ops[0], (ast.Lt, ast.LtE, ast.Gt, ast.GtE)):
+        if m.used_in_body is not None:
+            m.used_in_body.append((m.heap.tick(), tuple(nodes)))
+        if any(other.kind is Kind.VARIABLE for other in nodes):
+            results.append(m.node(Kind.TENSOR, traits=Trait.FLAG))
     for operator, pair in zip(node.ops, pairwise(operands), strict=True):
         names = _COMPARISONS.get(type(operator), ())
         for name, own, other in zip(names, pair, pair[::-1], strict=False):

@@ -148,6 +148,9 @@ def call_data_method(m: Machine, receiver: Value, name: str, arguments: Argument
         return threads.call_method(m, receiver, name, arguments)
     if name in ("format", "join", "write"):
         template = text_of(receiver) if name == "format" else ANY_TEXT
+        for field in re.findall(r"\{\w*\.(\w+)", template):  # it runs a property
+            for value in arguments.all():
+                probe(m, value, field)
         return Const(re.sub(r"\{[^}]*\}", ANY_TEXT, template)) if template != ANY_TEXT else DATA
     m.trace.unresolved_methods.add(name)
     if name in _ADDS_ITEMS:

@@ -15,6 +15,7 @@ from migrate.analysis.values import (
     Kind,
     Node,
     Trait,
+    ancestors,
     candidates,
     nodes_in,
 )
@@ -26,6 +27,8 @@ _OVERWRITES = "overwrites a variable that the backward pass reads"
 
 _SNAPSHOTS = tf_names.MAYBE_ITS_ARGUMENT | {"value"}
 _TAKES_A_REF = re.compile(r"training_ops\.(sparse_)?apply_|gen_state_ops\.|raw_ops\.(Sparse)?Apply")
+_FEEDS_ITS_FIRST = re.compile(r"\.(test|gradient_checker)\.compute_gradient(_error)?$")
+_FEEDS_ITS_VARIABLES = ("ScipyOptimizerInterface", "ExternalOptimizerInterface")
 _FREEZES = re.compile(
     r"convert_variables_to_constants$|\.freeze_graph\w*$|Converter\.from_session$"
 )
@@ -49,6 +52,12 @@ def note_call(m: Machine, name: str, arguments: Arguments) -> None:
         note_rewiring(m)
     if name.endswith("backend.function"):
         note_fed(m, [arguments.get(0, "inputs") or NONE])
+    if _FEEDS_ITS_FIRST.search(name):
+        note_fed(m, [arguments.get(0, "x") or NONE])
+    if name.endswith(_FEEDS_ITS_VARIABLES):
+        listed = _variables(nodes_in([arguments.get(1, "var_list") or NONE]))
+        trained = listed or [node for node in m.run.variables if node.trainable is not False]
+        rely(m, trained, "uses SciPy's optimiser, which feeds variables")
     if _SAVES.search(name):
         m.run.saved_graphs.add(arguments.keywords.get("graph", m.default_graph.value))
         m.run.saved_graphs.update(node.graph for node in nodes_in(arguments.all()))
@@ -89,6 +98,9 @@ def note_collection_read(m: Machine, key: str) -> None:
 
 def note_object(m: Machine, cls: Class) -> None:
     """An optimiser has one pair of methods for ref variables, and another for resources."""
+    bases = (base for ancestor in cls.lineage for base in ancestor.outside_bases)
+    if any(getattr(base, "name", "").endswith(_FEEDS_ITS_VARIABLES) for base in bases):
+        m.run.ref_semantics.append((f"uses `{cls.node.name}`, which feeds variables", m.place))
     for method in ("_apply_dense", "_apply_sparse"):
         for ancestor in cls.lineage:
             if ancestor.scope.get(f"_resource{method}") is not UNSET:
@@ -133,7 +145,27 @@ def note_fetched(m: Machine, fetched: list[Node]) -> None:
             rely(m, [variable], _FETCHES)
 
 
-def note_awaited(m: Machine, updates: Iterable[Node]) -> None:
+def note_initial_value(m: Machine, value: Value) -> None:
+    """TensorFlow initialises a ref variable before one that starts from it, but not a resource."""
+    rely(m, ancestors(nodes_in([value])), "initialises a variable from another")
+
+
+def note_differentiated(m: Machine, targets: Iterable[Node]) -> None:
+    """A backward pass that waits for an update sees a ref variable's new value, even in old ops."""
+    if m.after_update is None or m.step is None:
+        return
+    around = set(m.step.chain())
+    updates = [node for step, nodes in m.run.awaited_updates if step in around for node in nodes]
+    is_step = any(n.kind is Kind.OBJECT and Trait.UPDATE in n.traits for n in ancestors(updates))
+    assigned = _updated_by(updates)
+    older = (node for node in ancestors(targets) if node.time < m.after_update)
+    read = _variables(given for node in older for given in node.inputs)
+    changed = [v for v in read if v in assigned or (is_step and v.trainable is not False)]
+    rely(m, changed, _OVERWRITES)
+
+
+def note_awaited(m: Machine, updates: list[Node]) -> None:
+    m.run.awaited_updates.append((m.step, updates))
     for variable in _updated_by(updates):
         if not variable.trainable:
             m.run.awaited.append((m.heap.tick(), Reliance(variable, _OVERWRITES, m.place)))

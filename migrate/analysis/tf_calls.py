@@ -3,10 +3,12 @@
 import ast
 
 from migrate.analysis import (
+    arg_scopes,
     calls,
     containers,
     gradients,
     graph_state,
+    keras_layers,
     leaks,
     opaque,
     switch_effects,
@@ -108,6 +110,8 @@ def _state(m: Machine, name: str, last: str, arguments: Arguments) -> Value | No
     if last == "variable_creator_scope":
         variables.note_maker(m, arguments.all())
         return Context()
+    if last == "arg_scope":
+        arg_scopes.note(m, arguments)
     if last in _PLAIN_SCOPES:
         if arguments.keywords.get("trainable", Const(True)) != Const(True):
             m.run.keywords_seen.add("frozen layer")
@@ -156,7 +160,7 @@ def _structure(m: Machine, name: str, last: str, arguments: Arguments) -> Value 
         return tf_control.flatten(m, first or DATA)
     if last in ("py_func", "numpy_function"):
         calls.call_back(m, arguments.all(), [], Entered.FROM_OUTSIDE)
-        return m.node(Kind.UNKNOWN, arguments.all())
+        return m.node(Kind.UNKNOWN, arguments.all(), label=last)
     if last.endswith("Estimator") and (model := arguments.get(0, "model_fn")):
         _build_estimator(m, model, arguments)
         return m.node(Kind.OBJECT)
@@ -256,11 +260,14 @@ def _compound(m: Machine, name: str, last: str, arguments: Arguments, traits: Tr
             m.run.keywords_seen.add("frozen layer")
     if is_layer and "a training flag in an arg_scope" in m.run.keywords_seen:
         traits |= Trait.BRANCH
+    if tf_names.takes_an_arg_scope(name):
+        given += arg_scopes.for_layer(m, arguments)
     held = [leaf for leaf in leaves(given) if calls.is_own_callable(leaf)]
     held += [callback for node in objects for callback in node.callbacks]
     if tf_names.makes_an_object(name) and Trait.SYMBOLIC not in traits:
         node = m.node(Kind.OBJECT, given, traits, label=last)
         node.callbacks = tuple(held)
+        keras_layers.note_made(m, node, name)
         if last == "Model":
             _absorb_layers(node)
         return node
@@ -283,6 +290,7 @@ def _compound(m: Machine, name: str, last: str, arguments: Arguments, traits: Tr
     inputs = [*calls.reachable_nodes(given), *returned, *made]
     node = m.node(Kind.TENSOR if is_tensor else Kind.UNKNOWN, inputs, traits, same, last)
     node.callbacks = tuple(held)
+    keras_layers.note_made(m, node, name)
     if is_loss:
         key = arguments.get(1 if last == "add_loss" else None, "loss_collection")
         if last != "add_loss" and len(arguments.positional) > 3:

@@ -86,10 +86,12 @@ IMPORTS_OPS = _words("import_graph_def import_meta_graph import_scoped_meta_grap
 _GIVES_DATA = re.compile(
     r"\.(flags|logging|gfile|app|errors|test|config|python_io|TensorShape|Dimension|DType"
     r"|\w+Proto|\w+Options|GraphDef|Summary|FileWriter|Saver|HParams|as_dtype|executing_eagerly"
-    r"|dimension_value|constant_value|is_tensor|\w*_?initializer|initializers|int_shape|epsilon"
-    r"|floatx|image_data_format|ndim|get_value|\w+_checkpoint\w*|float\d+|int\d+)(\.|$)"
+    r"|dimension_value|constant_value|is_tensor|\w*initializer(_conv2d)?|initializers"
+    r"|int_shape|epsilon|floatx|image_data_format|ndim|get_value"
+    r"|\w+_checkpoint\w*|float\d+|int\d+)(\.|$)"
 )
 _MAKES_VARIABLES = re.compile(r"layers|slim|rnn|seq2seq|contrib|feature_column|keras(?!\.backend)")
+_SLIM_LAYER = re.compile(r"(slim|contrib\.layers)\b(?!.*(loss|regulariz|arg_scope)).*\.[a-z]\w*$")
 _LOADS_A_LAYER = re.compile(
     r"keras.*\.(load_model|clone_model|model_from_\w+|load_from_saved_model)$"
     r"|keras.*\.(layers|models?|Model|Sequential)\.(.*\.)?(from_config|deserialize)$"
@@ -152,6 +154,11 @@ def gives_data(name: str) -> bool:
 @cache
 def makes_variables(name: str) -> bool:
     return _MAKES_VARIABLES.search(name) is not None
+
+
+@cache
+def takes_an_arg_scope(name: str) -> bool:
+    return _SLIM_LAYER.search(name) is not None
 
 
 @cache

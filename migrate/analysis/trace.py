@@ -197,11 +197,17 @@ class Run:
     """Tensors that may turn up anywhere after a time."""
     getters: list[Value] = field(default_factory=list)
     """What was given as custom_getter."""
+    custom_objects: list[Node] = field(default_factory=list)
+    """The tables in which Keras looks up the program's own functions by name."""
     optimised: list[tuple[int, tuple[Node, ...]]] = field(default_factory=list)
     """When an optimiser or a tape took a gradient, and of what."""
     keywords_seen: set[str] = field(default_factory=set)
     regularizers: set[str] = field(default_factory=set)
     """The keywords under which one was given."""
+    scoped_arguments: dict[ast.AST | None, dict[str, dict[Value, None]]] = field(
+        default_factory=dict
+    )
+    """What an arg_scope has offered each function, by keyword."""
     looked_up: list[tuple[str, Place]] = field(default_factory=list)
     ref_semantics: list[tuple[str, Place]] = field(default_factory=list)
     """Code that would behave differently if some variable or other were a resource."""
@@ -210,6 +216,8 @@ class Run:
     """The graphs that may be written out, and imported with their variables' names."""
     awaited: list[tuple[int, Reliance]] = field(default_factory=list)
     """When later ops were made to wait for an assignment to a variable."""
+    awaited_updates: list[tuple[Step | None, list[Node]]] = field(default_factory=list)
+    """Each statement whose body waits for updates, with those."""
     v1_flow_semantics: list[tuple[str, Place]] = field(default_factory=list)
     """Code that would behave differently with v2 control flow."""
     bodies: list[Body] = field(default_factory=list)
@@ -224,6 +232,8 @@ class Run:
     """The names given to assignments, which have no output on a resource."""
     updated_in_bodies: list[Node] = field(default_factory=list)
     """The variables that a graph loop or branch assigns to."""
+    times_of_updates: list[int] = field(default_factory=list)
+    """When a loop's body or a branch made an assignment or an optimiser's step."""
     inspected: list[tuple[Node, Place]] = field(default_factory=list)
     unseen_code: list[tuple[int, Place]] = field(default_factory=list)
     """When and where exec or %run may have changed any variable."""
@@ -281,5 +291,9 @@ class Trace:
         """Some run finds functions by a name that is only known at run time."""
         self.inspected_classes: set[ast.AST] = set()
         """Something goes through all the attributes of one, and would notice a new one."""
+        self.keras_objects: dict[Node, str] = {}
+        """Keras's layers and models, each with the name of what made it."""
+        self.cached_calls: dict[tuple[Node, Node], Node] = {}
+        """What a Keras 2.2 model first gave for a tensor."""
         self.runs: list[Run] = []
         self.skimmed: list[Run] = []

@@ -9,9 +9,11 @@ from migrate.analysis.machine import Machine
 from migrate.analysis.trace import Collected, Entered, Place
 from migrate.analysis.values import (
     ANY_TEXT,
+    DATA,
     NO_TRAITS,
     NONE,
     Arguments,
+    Box,
     Const,
     Function,
     Kind,
@@ -80,6 +82,10 @@ def declare(m: Machine, function: str, arguments: Arguments) -> Node:
     traits = scope_traits(arguments) | (Trait.RESOURCE if "Resource" in function else NO_TRAITS)
     traits |= Trait.SHARED if by_name else NO_TRAITS
     traits |= Trait.FLAG if isinstance(getattr(arguments.get(0), "value", 0), bool) else NO_TRAITS
+    if by_name and arguments.positional[4:5] not in ([], [NONE]):
+        m.run.regularizers.add("regularizer")
+    start = arguments.get(3, "initializer") if by_name else arguments.get(0, "initial_value")
+    switch_effects.note_initial_value(m, start or NONE)
     node = create(m, name.rpartition("/")[2], trainable, traits)
     for key in leaves([arguments.keywords.get("collections", NONE)]):
         if key != NONE:
@@ -103,11 +109,23 @@ def note_options(m: Machine, arguments: Arguments) -> None:
             m.run.keywords_seen.add(keyword)
             if keyword.endswith(("regularizer", "regularizers")):
                 m.run.regularizers.add(keyword)
+            if keyword.endswith("_params"):
+                _note_passed_on(m, value)
             if keyword == "custom_getter" and value not in m.run.getters:
                 m.run.getters.append(value)
                 note_maker(m, [value])
     if arguments.keywords.get("validate_shape", Const(True)) != Const(True):
         m.run.ref_semantics.append(("lets a variable change its shape", m.place))
+
+
+def _note_passed_on(m: Machine, options: Value) -> None:
+    """A dict such as normalizer_params holds the keywords of another layer."""
+    for items in (box.items for box in present(options) if isinstance(box, Box)):
+        values = items.values if items.exact else (DATA,) * len(items.keys)
+        keywords = dict(zip(map(text_of, items.keys), values, strict=False))
+        note_options(m, Arguments(keywords=keywords))
+        if keywords.get("trainable", Const(True)) != Const(True):
+            m.run.keywords_seen.add("frozen layer")
 
 
 def note_maker(m: Machine, given: list[Value]) -> None:
@@ -146,7 +164,7 @@ def has_frozen_layers(m: Machine) -> bool:
 
 def implied(m: Machine, holder: Node, may_build: bool = True) -> list[Node]:
     """The variables of an object that is being called, which may make them now."""
-    parts = _parts(holder)
+    parts = parts_of(holder)
     unbuilt = [part for part in parts if not part.owned and part.kind is not Kind.VARIABLE]
     if (
         may_build
@@ -159,7 +177,7 @@ def implied(m: Machine, holder: Node, may_build: bool = True) -> list[Node]:
     return _variables(parts)
 
 
-def _parts(holder: Node) -> list[Node]:
+def parts_of(holder: Node) -> list[Node]:
     """An object, and the objects and variables that it holds."""
     found = dict.fromkeys(candidates(holder))
     pending = list(found)
@@ -184,7 +202,9 @@ def _variables(parts: list[Node]) -> list[Node]:
 
 
 def owned_by(holder: Node, trainable_only: bool) -> list[Node]:
-    return [n for n in _variables(_parts(holder)) if not trainable_only or n.trainable is not False]
+    return [
+        n for n in _variables(parts_of(holder)) if not trainable_only or n.trainable is not False
+    ]
 
 
 def as_trainable(m: Machine, variable: Node) -> Node:
@@ -250,6 +270,7 @@ def call_method(m: Machine, node: Node, name: str, arguments: Arguments) -> Valu
 def note_update(m: Machine, variables: list[Value]) -> None:
     if switch_effects.in_body(m, Entered.BRANCH, Entered.LOOP_BODY):
         m.run.updated_in_bodies += nodes_in(variables)
+        m.run.times_of_updates.append(m.heap.tick())
 
 
 def assign(m: Machine, variable: Value, arguments: Arguments) -> Node:

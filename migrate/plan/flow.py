@@ -10,7 +10,7 @@ from operator import attrgetter
 from migrate.analysis import variables
 from migrate.analysis.project import Source
 from migrate.analysis.trace import GradientCall, Place, Run, Step
-from migrate.analysis.values import NO_TRAITS, Kind, Node, Trait, aliases, ancestors
+from migrate.analysis.values import NO_TRAITS, Kind, Node, Trait, aliases, ancestors, candidates
 
 LOOPS = Trait.LOOP | Trait.QUIET_LOOP
 
@@ -154,13 +154,15 @@ def _spread(
     for node in same:
         for other in node.may_be:
             taken[other].add(node.index)
+    # With `[x, tf.cast(x)]`, x is a source in its own right, and not only as what the cast may be.
+    named = {member for root in roots for member in candidates(root)}
     pending: list[Node] = []
     for source in same:
         indexes = {None} if source in roots else taken[source]
         seen = {
             node
             for node in consumers.get(source, ())
-            if (node in same and source in node.may_be)
+            if (node in same and source in node.may_be and not (node.is_op and source in named))
             or (
                 node.index is not None
                 and source in node.may_be

@@ -21,7 +21,7 @@ from migrate.analysis.values import (
     text_of,
 )
 from migrate.analysis.variables import is_variable
-from migrate.plan import outside_code
+from migrate.plan import keras_layers, outside_code, results
 from migrate.plan.flow import Flow, place_of
 from migrate.plan.records import Finding, Refusal
 from migrate.plan.runtime import may_be_tf1
@@ -81,9 +81,12 @@ def refuse(analysis: Analysis, flow: Flow, enclosed: Container[Node]) -> None:
         if Trait.INNER in source.traits:
             message = f"the source is `.{source.label}` of an object whose code is not in sight"
             raise Refusal("RT212", message, place_of(source))
-        if source.kind is Kind.UNKNOWN and _has_hidden_paths(flow, source):
+        if source.kind is Kind.UNKNOWN and results.have_hidden_paths(flow, source):
             message = "the source and the target come out of one call whose code is not in sight"
             raise Refusal("RT212", message, place_of(source))
+    if (idle := results.idle_in_a_loop(flow)) and may_be_tf1(analysis.project, call.run):
+        message = "a source is a loop's unused result, which gets zeros where a tape gives None"
+        raise Refusal("RT212", message, place_of(idle))
     _refuse_lost_source(flow)
     _refuse_backward_names(analysis, call)
 
@@ -116,22 +119,6 @@ def _refuse_lost_source(flow: Flow) -> None:
             raise Refusal("RT212", message, place_of(node))
 
 
-def _has_hidden_paths(flow: Flow, source: Node) -> bool:
-    """Whether the call that made the source may have gone on to compute with it."""
-    if Trait.SIDE_BY_SIDE in source.traits or source.label == "dynamic_rnn":  # outputs, state
-        return False
-    if not source.is_op or source.foreign_since is not None or source.is_item:
-        return False
-    # `logits, layers = network(x)`: one item is the source, and another leads to the target.
-    items = [node for node in flow.sources if node.is_item and source in candidates(node.inputs[0])]
-    wanted = {node.index for node in items} - {None}
-    for node in flow.behind if items else ():
-        is_wanted = node in flow.sources or (node.is_item and node.index in wanted)
-        if not is_wanted and node.is_op and any(source in candidates(n) for n in node.inputs):
-            return True
-    return any(Trait.INNER in use.traits for use in flow.uses[source])
-
-
 def _refuse_backward_names(analysis: Analysis, call: GradientCall) -> None:
     scope = text_of(call.arguments.get("name")).strip(ANY_TEXT)
     pattern = re.compile(rf"(^|/)(gradients|{re.escape(scope or 'gradients')})(_\d+)?/|_grad/")
@@ -162,6 +149,7 @@ def assumptions(analysis: Analysis, flow: Flow) -> Iterator[Finding]:
     if unseen := flow.first_with(Trait.UNSEEN) or next(made_unseen, None):
         message = f"assumes that `{unseen.label}` makes only ops that a tape records"
         yield Finding("RT103", message, place_of(unseen))
+    yield from keras_layers.assumptions(analysis.trace, flow)
     for time, place in call.run.unseen_code:
         if min((source.time for source in flow.sources), default=time) < time < call.time:
             yield Finding(

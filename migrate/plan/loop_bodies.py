@@ -30,6 +30,9 @@ def refuse_outer_tape(flow: Flow, frame: Frame) -> None:
         raise Refusal("RT213", f"{start} part of the forward pass is outside it")
     if any(Trait.NO_BACKPROP in output.traits for output in loop.outputs):
         raise Refusal("RT206", f"{start} the loop has back_prop=False")
+    is_updating = any(loop.start < time < loop.end for time in run.times_of_updates)
+    if is_updating and any(node.kind is Kind.VARIABLE for node in flow.behind):
+        raise Refusal("RT213", f"{start} the loop updates variables that were read outside it")
     behind = flow.behind | ancestors(loop.given)
     weights = (node for node in behind if node.kind is Kind.VARIABLE and node.trainable)
     for node in descendants([*weights, *sources_of(run.calls)], behind):

@@ -12,7 +12,7 @@ from migrate.analysis.values import CONTROL_FLOW, Kind, Trait
 from migrate.plan import branches, ref_variables
 from migrate.plan.flow import Flow
 from migrate.plan.names import Names, first_free_statement
-from migrate.plan.records import AddedSwitch, Finding, Insert, Plan, Refusal
+from migrate.plan.records import AddedSwitch, Finding, Hazard, Insert, Plan, Refusal
 from migrate.plan.runtime import could_also_be_tf1, last_setting, may_be_tf1
 
 _IMPORTS = (ast.Import, ast.ImportFrom)
@@ -64,8 +64,20 @@ def assumptions(
         hazard = ref_variables.hazard_of_switch(analysis, flow, runs, keeps_refs)
     else:
         hazard = branches.hazard_of_switch(analysis.project, run, runs)
-    if hazard:
+    if hazard := hazard or _undone_by_a_caller(flow, runs, switch):
         yield Finding("RT105", f"needs {switch.call}, and the program {hazard[0]}", hazard[1])
+
+
+def _undone_by_a_caller(flow: Flow, runs: tuple[Run, ...], switch: Switch) -> Hazard | None:
+    """A script that may reach the call unseen gets no switch of its own after its header."""
+    run = flow.call.run
+    for other in runs if run.outside_function else ():
+        setting, imported = last_setting(other, switch), other.top_level.get(home(run))
+        if not setting or setting[0] or not imported or setting[1].start < imported[-1].end:
+            continue
+        if other.entry is not run.entry and all(c.place != flow.call.place for c in other.calls):
+            return f"turns that off again after importing {home(run).path.name}", setting[1].place
+    return None
 
 
 def affected(analysis: Analysis, run: Run) -> tuple[Run, ...]:

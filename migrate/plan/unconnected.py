@@ -9,9 +9,15 @@ from collections.abc import Iterable, Iterator
 
 from migrate.analysis import syntax, variables
 from migrate.analysis.trace import Run
-from migrate.analysis.values import Instance, Kind, Node, Trait, aliases, candidates
+from migrate.analysis.values import Kind, Node, Trait, aliases, candidates
 
-_GIVE_NONE = re.compile(r"ceil|floor|floordiv|one_hot|range|rint|round|to_int\d+")
+_GIVE_NONE = re.compile(
+    r"ceil|floor|floor_?div|one_hot|range|rint|round|to_int\d+|py_func|numpy_function|argsort"
+    r"|categorical|multinomial|sequence_mask|is_(finite|inf|nan)|logical_\w+|reduce_(all|any)"
+    r"|count_nonzero|in_top_k|searchsorted|non_max_suppression"
+)
+_OUTPUT_ONLY = re.compile(r"(Highway|OutputProjection|Attention\w*)Wrapper")
+"""Wrappers with weights that the state may not depend on."""
 
 
 def given_zeros(run: Run) -> Node | None:
@@ -73,18 +79,29 @@ def _gives_none(node: Node) -> bool:
 
 def _rnn_with_idle_weights(connected: dict[Node, None]) -> Node | None:
     """One whose final state is used without its outputs, and may not depend on every weight."""
-    for rnn in (node for node in connected if node.label == "dynamic_rnn"):
-        items = _users(rnn, connected)
-        if not all(item.is_item and item.index == 1 for item in items):
+    for rnn in (node for node in connected if node.label.endswith("dynamic_rnn")):
+        states = _users(rnn, connected)
+        if not all(item.is_item and item.index == 1 for item in states):
             continue
+        if "bidirectional" in rnn.label:
+            states = [side for pair in states for side in _users(pair, connected) if side.is_item]
         cells = [n for n in _behind(_objects(rnn), {}) if n.kind is Kind.OBJECT]
-        layers = {user.index for item in items for user in _users(item, connected)}
         labels = {cell.label for cell in cells}
-        is_own_cell = any(isinstance(callback, Instance) for callback in rnn.callbacks)
-        is_lowest = layers == {0} and "MultiRNNCell" in labels
-        if is_own_cell or is_lowest or "OutputProjectionWrapper" in labels:
+        if rnn.callbacks or any(map(_OUTPUT_ONLY.match, labels)):
+            return rnn
+        is_stack = "MultiRNNCell" in labels
+        if is_stack and any(_may_skip_the_top(_users(state, connected)) for state in states):
             return rnn
     return None
+
+
+def _may_skip_the_top(users: list[Node]) -> bool:
+    """Whether only layers of a stack's state are taken, by number, and not as the last one."""
+    keys = [syntax.text(u.at.slice) if isinstance(u.at, ast.Subscript) else "" for u in users]
+    return bool(users) and all(
+        user.is_item and (user.index is not None or re.fullmatch(r"-(?!1$)\d+", key))
+        for user, key in zip(users, keys, strict=True)
+    )
 
 
 def _users(node: Node, among: Iterable[Node]) -> list[Node]:

@@ -14,6 +14,7 @@ from migrate.analysis.values import (
     nodes_in,
     present,
 )
+from migrate.plan import keras_layers
 from migrate.plan.flow import place_of
 from migrate.plan.records import Finding, Refusal
 from migrate.symbolic import layers, moving, overrides, settings
@@ -148,6 +149,8 @@ def _assumptions(facts: Facts, unit: Unit) -> Iterator[Finding]:
         if is_unseen_model(facts, node):
             message = f"assumes that a second call of `{node.label}` builds the same ops as before"
             yield Finding("RT130", message)
+    if not unit.override:
+        yield from keras_layers.of_custom_objects(unit.gradients[0].run)
     for read in unit.slice.outside_values[:1]:
         message = f"assumes that `{ast.unparse(read.node)}` brings in no symbolic tensor of its own"
         yield Finding("RT130", message, read.place)

@@ -4,7 +4,16 @@ import ast
 import re
 from collections import Counter
 
-from migrate.analysis.values import ANY_TEXT, NONE, Const, Function, Node, candidates, text_of
+from migrate.analysis.values import (
+    ANY_TEXT,
+    NONE,
+    Const,
+    Function,
+    Node,
+    candidates,
+    nodes_in,
+    text_of,
+)
 from migrate.plan.flow import place_of
 from migrate.plan.records import Finding, Refusal
 from migrate.symbolic.contents import LOADED, package_of
@@ -18,6 +27,9 @@ def check(facts: Facts, unit: Unit) -> None:
     for node in unit.behind:
         if facts.arguments[node].keywords.get("stateful", Const(False)) != Const(False):
             message = "a second call of a stateful layer adds to the model's state updates"
+            raise Refusal("RT232", message, place_of(node))
+        if _is_given_its_input(facts, node):
+            message = "a second call of the model would not start from the tensor that it is given"
             raise Refusal("RT232", message, place_of(node))
     roots = [member for node in unit.slice.root_nodes for member in candidates(node)]
     depths = {node: _depth(facts, node) for node in roots if Sort.LAYER in facts.sort(node)}
@@ -33,6 +45,15 @@ def check(facts: Facts, unit: Unit) -> None:
     _check_names(facts, unit)
     if sources := _sources(facts, unit):
         _check_passed_through(facts, unit, sources)
+
+
+def _is_given_its_input(facts: Facts, node: Node) -> bool:
+    """Only Input() and the applications are known to take a computed tensor as the input."""
+    options, maker = facts.arguments[node].keywords, facts.made_by.get(node, "")
+    if maker.endswith("clone_model"):
+        return facts.arguments[node].get(1, "input_tensors") not in (None, NONE)
+    given = nodes_in([options.get("input_tensor", NONE)]) if maker.endswith("InputLayer") else ()
+    return any(facts.sort(tensor) not in Sort.PLACEHOLDER | Sort.INPUT for tensor in given)
 
 
 def _sources(facts: Facts, unit: Unit) -> list[Node]:

@@ -59,6 +59,31 @@ LEFT = [
         WHILE.format("a * a, b") + "\ntf.gradients(y, w)\ntf.train.FtrlOptimizer().minimize(y)",
     ),
     ("zeros", RNN.format(0)),
+    ("zeros", RNN.format(-2)),
+    ("zeros", RNN.format(1).replace("range(2)", "range(3)")),
+    (
+        "zeros",
+        RNN.format("0][0").replace("dynamic_rnn(cells", "bidirectional_dynamic_rnn(cells, cells"),
+    ),
+    ("zeros", RNN.format(-1).replace("(cells,", "(tf.contrib.rnn.HighwayWrapper(cells),")),
+    ("zeros", TWO + "y = tf.map_fn(lambda a: a * tf.cast(z > 0, tf.float32), w)" + BOTH),
+    ("zeros", TWO + "y = tf.map_fn(lambda a: a * tf.py_func(sum, [z], tf.float32), w)" + BOTH),
+    ("zeros", TWO + "y = tf.map_fn(lambda a: a * tf.gather(w, tf.argsort(z)), w)" + BOTH),
+    ("SciPy", PLAIN + "tf.contrib.opt.ScipyOptimizerInterface(y)"),
+    (
+        "`Solver`, which feeds",
+        PLAIN + "class Solver(tf.contrib.opt.ScipyOptimizerInterface):\n    pass\nSolver(y)",
+    ),
+    ("feeds a variable", PLAIN + "tf.test.compute_gradient_error(w, [2], y, [2])"),
+    ("from another", PLAIN + "tf.Variable(2 * w)"),
+    ("from another", PLAIN + "tf.get_variable('copy', initializer=w)"),
+    ("dtype", PLAIN + "print(w.dtype == tf.float32)"),
+    ("backward pass reads", UPDATE + "with tf.control_dependencies([u]):\n    tf.gradients(y, w)"),
+    (
+        "backward pass reads",
+        PLAIN + "o = tf.train.AdamOptimizer()\n"
+        "with tf.control_dependencies([o.minimize(y)]):\n    o.minimize(y)",
+    ),
     ("freezes its graph", LOOP + "tf.graph_util.convert_variables_to_constants(s, None, [])"),
     (
         "that a branch makes",
@@ -84,6 +109,8 @@ REWRITTEN = [
     WHILE.format("a * b, b * b") + BOTH,
     WHILE.format("a * a, b * a") + "\ntf.gradients(y, w)",
     RNN.format(-1),
+    PLAIN + "tf.Variable(tf.zeros_like(w))\nprint(w.dtype.base_dtype == tf.float32)",
+    PLAIN + "with tf.control_dependencies([tf.Variable(0).assign(1)]):\n    tf.gradients(y, w)",
     PLAIN + OPTIMISER + "    _resource_apply_dense = _apply_dense\nSign().minimize(y)",
     PLAIN + OPTIMISER,
     PLAIN + "tf.graph_util.convert_variables_to_constants(s, None, [])",
@@ -104,3 +131,17 @@ def test_is_left_with_the_reason(reason, text, migrated):
 def test_its_harmless_neighbour_is_rewritten(text, migrated):
     _, _, result = migrated(text)
     assert result.status == 0, result.err
+
+
+def test_a_caller_that_undoes_the_switch_gets_resources_all_the_same(migrated, runner):
+    tensorflow = "import tensorflow.compat.v1 as tf\n"
+    old, new, result = migrated(
+        {
+            "main.py": tensorflow + "import fit\ntf.disable_v2_behavior()\neval('fit').main()\n",
+            "fit.py": tensorflow + "def main():\n    w = tf.Variable(3.0)\n    s = tf.Session()\n"
+            "    s.run(w.initializer)\n    y = w * w\n    print(s.run(tf.gradients(y, w)))\n"
+            "if __name__ == '__main__':\n    main()\n",
+        }
+    )
+    assert result.status == 0, result.err
+    runner.assert_same(old, new)
