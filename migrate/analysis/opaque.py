@@ -26,6 +26,7 @@ from migrate.analysis.values import (
     Memory,
     Node,
     Trait,
+    aliases,
     candidates,
     is_data,
     leaves,
@@ -187,7 +188,8 @@ def _has_no_bias(layer: Node) -> bool:
 
 def _may_be_keras(m: Machine, node: Node) -> bool:
     """What is out of sight holds a call back anyway, so it takes some sign of being Keras's."""
-    if node.foreign_since is None and Trait.UNSEEN not in node.traits:
+    is_supplied = any(other.foreign_since is not None for other in aliases([node]))
+    if not is_supplied and Trait.UNSEEN not in node.traits:
         return m.project.mentions_keras
     receiver = syntax.text(m.at.value).lower() if isinstance(m.at, ast.Attribute) else "model"
     is_named_so = m.project.mentions_keras and ("model" in receiver or "layer" in receiver)
