@@ -40,7 +40,12 @@ def plan_for_default(project: Project) -> Planner:
     if not promising:
         return glance
     reach = find_reach(project, thorough=promising)
-    is_long_shot = all(widest.assumptions.get(s) for s in widest.rewritten if s.call in promising)
+    clean = [
+        site
+        for site in glance.analysis.sites
+        if site.call in promising and not widest.assumptions.get(site)
+    ]
+    is_long_shot = not glance.plan(clean, assume=False).rewritten
     closer = analyse_within(project, reach, None, Trial(_rests_on_unseen_code, is_long_shot))
     return Planner(closer) if reach.thorough else glance
 
@@ -60,8 +65,8 @@ def is_surveyed(analysis: Analysis, site: Site) -> bool:
 
 
 def _is_promising(assumptions: list[Finding]) -> bool:
-    codes = {finding.code for finding in assumptions} - _LIFTED_BY_CALLERS
-    return not codes or ("RT109" in codes and codes <= _LIFTED_BY_MORE_WORK)
+    codes = {finding.code for finding in assumptions}
+    return codes <= (_LIFTED_BY_MORE_WORK if "RT109" in codes else _LIFTED_BY_CALLERS)
 
 
 def _rests_on_unseen_code(call: GradientCall) -> bool:

@@ -16,6 +16,7 @@ _USE = re.compile(
     rb"""(?:\.\s*|["']|import\b[^\n]*\b)(?:gradients|hessians|gradients_v2|HessiansV2)\b"""
     rb"|\b(?:gradients|hessians|gradients_v2|HessiansV2)(?:\(|\s+as\b)"
 )
+_NEAR = 400
 
 
 @dataclass
@@ -114,7 +115,7 @@ class _Search:
         for word in words:
             for source in self.project.containing(word):
                 is_alias = word not in tf_names.GRADIENT_WORDS
-                if (is_alias or _USE.search(source.raw)) and source.parsed:
+                if (is_alias or _may_use(source, word)) and source.parsed:
                     words += [new for new in self._seed(source, word) if new not in words]
 
     def _seed(self, source: Source, word: str) -> list[str]:
@@ -336,6 +337,12 @@ def _names_given(statement: ast.stmt) -> list[str]:
         targets = [part for target in targets for part in getattr(target, "elts", [target])]
     holders = (part.value if isinstance(part, ast.Subscript) else part for part in targets)
     return [holder.id for holder in holders if isinstance(holder, ast.Name)]
+
+
+def _may_use(source: Source, word: str) -> bool:
+    """Whether the word is anywhere but in prose. Searching only near it is much faster."""
+    places = (found.start() for found in re.finditer(word.encode(), source.raw))
+    return any(_USE.search(source.raw, max(at - _NEAR, 0), at + _NEAR) for at in places)
 
 
 def _may_be_imported(source: Source, node: ast.AST) -> bool:

@@ -57,7 +57,7 @@ def create(m: Machine, name: str, trainable: bool | None, traits: Trait = NO_TRA
     node = m.node(Kind.VARIABLE, label=name)
     node.traits = traits | node.traits & _FROM_SCOPES
     node.trainable = None if trainable and "freezing creator" in m.run.keywords_seen else trainable
-    if m.run.getters:
+    if m.run.getters and not m.only_surveys:
         m.lose(calls.call_back(m, m.run.getters, [], Entered.INDIRECTLY))
     m.run.variables.append(node)
     regularizers = m.run.regularizers
