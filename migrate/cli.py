@@ -1,9 +1,11 @@
 """The `retape` command line. It imports little, so that --help is quick."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from equivalence.options import HarnessError, add_run_options
@@ -101,6 +103,7 @@ def _run(words: list[str]) -> int:
 
         print(diagnostics.explain(arguments.code) if arguments.code else diagnostics.catalogue())
         return 0
+    gc.disable()  # syntax trees and traces live until the end, so collecting only costs time
     if arguments.name == "check":
         from migrate.checks.command import check
 
@@ -114,7 +117,9 @@ def _run(words: list[str]) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        return _run(list(sys.argv[1:] if argv is None else argv))
+        status = _run(list(sys.argv[1:] if argv is None else argv))
+        print(end="", flush=True)
+        return status
     except (RetapeError, HarnessError) as error:
         problem = str(error)
     except KeyboardInterrupt:
@@ -134,3 +139,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     print("retape:", printable(problem, keep="\n\t"), file=sys.stderr)
     return 2
+
+
+def run() -> None:
+    """The program's entry point. Python's own exit would first take every syntax tree apart."""
+    status = main()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError):  # main() has said so, if it matters
+            stream.flush()
+    os._exit(status)

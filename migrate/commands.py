@@ -1,7 +1,5 @@
 """What each command does, once its arguments are parsed. Each returns the exit status."""
 
-import atexit
-import gc
 import os
 import sys
 from argparse import Namespace
@@ -27,8 +25,6 @@ if TYPE_CHECKING:
 
 
 def _migrator(paths: list[Path], is_thorough: bool = True) -> Migrator:
-    gc.disable()  # syntax trees and traces live until the end, so collecting only costs time
-    atexit.register(gc.freeze)  # and so does the collection at exit
     with progress("Following the calls"):
         return with_room_to_recurse(lambda: Migrator(Project(discover(paths)), is_thorough))
 

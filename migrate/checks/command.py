@@ -1,6 +1,5 @@
 """`retape check`, once its arguments are parsed."""
 
-import gc
 import sys
 from argparse import Namespace
 
@@ -18,7 +17,6 @@ from migrate.stack import with_room_to_recurse
 
 def check(arguments: Namespace) -> int:
     reports, settings = Reports(arguments.report), Settings(arguments.select, arguments.ignore)
-    gc.disable()  # syntax trees and traces live until the end, so collecting only costs time
     with progress("Checking"):
         project = Project(discover(arguments.paths))
         inspection = with_room_to_recurse(lambda: inspect(project, settings, arguments.fix))
