@@ -30,7 +30,7 @@ _LOOK_UPS = {
     *("get_tensor_by_name", "get_operation_by_name", "as_graph_element", "get_operations"),
 }
 _NUMBERED = re.compile(r"_\d+$")
-_FLAGS = ("training", "is_training")
+_FLAGS = ("training", "is_training", "normalizer_params")
 
 
 def differ(one: Value, other: Value) -> bool:

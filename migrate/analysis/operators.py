@@ -104,14 +104,20 @@ def test(m: Machine, value: Value) -> None:
             _ = calls.special(m, option, "__bool__") or calls.special(m, option, "__len__")
 
 
+def _is_made_by_tensorflow(node: Node) -> bool:
+    """What comes from code out of sight may as well be a number."""
+    is_seen = node.is_op and node.foreign_since is None and Trait.UNSEEN not in node.traits
+    return node.kind in SINGLE or is_seen
+
+
 def compare(m: Machine, node: ast.Compare, operands: list[Value]) -> list[Value]:
-    """What the project's own comparison methods give, and what a variable's do."""
+    """What the project's own comparison methods give, and what a tensor's do."""
     results: list[Value | None] = []
     nodes = [option for value in operands for option in present(value) if isinstance(option, Node)]
     if nodes and isinstance(node.ops[0], (ast.Lt, ast.LtE, ast.Gt, ast.GtE)):
         if m.used_in_body is not None:
             m.used_in_body.append((m.heap.tick(), tuple(nodes)))
-        if any(other.kind is Kind.VARIABLE for other in nodes):
+        if any(map(_is_made_by_tensorflow, nodes)):
             results.append(m.node(Kind.TENSOR, traits=Trait.FLAG))
     for operator, pair in zip(node.ops, pairwise(operands), strict=True):
         names = _COMPARISONS.get(type(operator), ())

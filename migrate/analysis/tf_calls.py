@@ -124,9 +124,16 @@ def _state(m: Machine, name: str, last: str, arguments: Arguments) -> Value | No
         found = [graph_state.collection(m, key) for key in _LOSS_LISTS[last]]
         return found[0] if last.endswith("losses") else m.node(Kind.TENSOR, may_be=found)
     if last in tf_names.VARIABLE_MAKERS:
-        return variables.declare(m, last, arguments)
+        variable = variables.declare(m, last, arguments)
+        dtype = arguments.get(2 if "get_" in last else None, "dtype")
+        variable.traits |= (
+            Trait.FLAG if isinstance(dtype, External) and _is_boolean(dtype) else NO_TRAITS
+        )
+        return variable
     if last.endswith("global_step") and last != "global_step":
         return variables.create(m, switch_effects.GLOBAL_STEP, trainable=False)
+    if last == "assign" and arguments.positional[2:]:
+        variables.note_options(m, Arguments(keywords={"validate_shape": arguments.positional[2]}))
     if last.startswith(("assign", "scatter_")) and last != "scatter_nd":
         return variables.assign(m, arguments.get(0, "ref") or DATA, arguments)
     if last in tf_names.IMPORTS_OPS or name.endswith(("loader.load", "saved_model.load")):
@@ -197,7 +204,7 @@ def _op(m: Machine, name: str, last: str, arguments: Arguments) -> Node:
         for node in nodes_in(given):
             traits |= node.traits & Trait.UPDATE
     if last in tf_names.GIVES_FLAG or (
-        last.startswith(("placeholder", "constant")) and any(map(_is_boolean, given))
+        last.startswith(("placeholder", "constant", "cast")) and any(map(_is_boolean, given))
     ):
         traits |= Trait.FLAG
     if Trait.SIDE_BY_SIDE in traits:  # nothing is differentiable through a queue or a parser
@@ -300,6 +307,9 @@ def _compound(m: Machine, name: str, last: str, arguments: Arguments, traits: Tr
         graph_state.collect(m, variables.REGULARIZATION, node)
     if is_layer and "outputs_collections" in m.run.keywords_seen:
         graph_state.collect(m, ANY_TEXT, node)
+        if last in ("repeat", "stack"):  # each of their layers adds its own output
+            inner = m.node(Kind.UNKNOWN, [node], Trait.INNER, label="outputs")
+            graph_state.collect(m, ANY_TEXT, inner)
     if last in ("convert_collection_to_dict", "apply_regularization"):
         key_name = ANY_TEXT if last.startswith("convert") else "variables"
         node.may_be = node.inputs = nodes_in([*node.inputs, graph_state.collection(m, key_name)])

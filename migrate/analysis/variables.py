@@ -278,5 +278,6 @@ def assign(m: Machine, variable: Value, arguments: Arguments) -> Node:
     m.note_stale_reads(nodes_in(arguments.all()))
     if name := arguments.keywords.get("name"):
         m.run.named_updates.add(text_of(name).rpartition("/")[2])
-    switch_effects.note_used_as_tensor(m, aliases(nodes_in([variable])), "assigns to")
+    results = [node for node in aliases(nodes_in([variable])) if Trait.ASSIGNED in node.traits]
+    switch_effects.note_used_as_tensor(m, results, "assigns to")
     return m.node(Kind.TENSOR, [variable], Trait.UPDATE | Trait.ASSIGNED)

@@ -77,6 +77,7 @@ LEFT = [
     ("feeds a variable", PLAIN + "tf.test.compute_gradient_error(w, [2], y, [2])"),
     ("from another", PLAIN + "tf.Variable(2 * w)"),
     ("from another", PLAIN + "tf.get_variable('copy', initializer=w)"),
+    ("change its shape", PLAIN + "tf.assign(w, tf.concat([g, g], 0), False)"),
     ("dtype", PLAIN + "print(w.dtype == tf.float32)"),
     ("backward pass reads", UPDATE + "with tf.control_dependencies([u]):\n    tf.gradients(y, w)"),
     (

@@ -65,6 +65,11 @@ LEFT = {
         OLD_KERAS + "model = Sequential([layers.Dense(2, input_dim=2, kernel_regularizer='l2')])\n"
         "tf.gradients(model(x) + sum(model.losses), model.trainable_weights)",
     ),
+    "an output from inside a repeat": (
+        "RT212",
+        SLIM + "y = slim.repeat(x, 2, slim.fully_connected, 2, outputs_collections='ends')\n"
+        "tf.gradients(y, tf.get_collection('ends')[0])",
+    ),
     "steps of an unrolled RNN": (
         "RT212",
         LSTM + "steps, _ = tf.nn.static_rnn(cell, [x, x], dtype=tf.float32)\n"
@@ -98,6 +103,21 @@ def test_is_left(name, migrated):
     old, new, result = migrated(text)
     assert (result.status, result.codes) == (1, {code}), result.err
     assert contents(new) == contents(old)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "tf.layers.dropout(x, 0.5, None, 1, tf.cast(n, tf.bool))",
+        "tf.layers.dropout(x, 0.5, None, 1, tf.get_variable('flag', [], tf.bool))",
+        "tf.layers.dropout(x, training=tf.train.exponential_decay(1.0, n, 1, 0.5) < 1)",
+        "slim.conv1d(x, 2, 1, normalizer_params={'is_training': tf.reduce_any(n > 0)})",
+    ],
+)
+def test_a_layer_that_is_given_a_tensor_as_its_flag_gets_v2_branches(layer, migrated):
+    _, new, result = migrated(f"{SLIM}n = tf.Variable(0)\ny = {layer}\ntf.gradients(y, x)\n")
+    assert result.status == 0, result.err
+    assert b"enable_control_flow_v2()" in contents(new)["main.py"]
 
 
 def test_what_a_scope_passes_is_recorded(migrated, tf1_runner):
@@ -167,7 +187,7 @@ def test_a_flag_from_a_variable_and_a_property_in_a_format(migrated, tf1_runner)
         g = tf.gradients(y, net.x)
         with tf.Session() as session:
             session.run(step.initializer)
-            print(session.run(g, {x: [[0.3, 0.9]]}))
+            print(session.run(g))
         """)
     assert result.status == 0, result.err
     tf1_runner.assert_same(old, new)
