@@ -24,9 +24,13 @@ from migrate.symbolic.contents import (
     is_always_training,
     is_phase_set,
     is_unseen_model,
+    may_branch,
 )
 from migrate.symbolic.facts import ROOT, SYMBOLIC, Act, Facts, Key, Sort, during, items_at
 from migrate.symbolic.units import Unit
+
+_NAMES_FUNCTIONS = re.compile(rb"get_custom_objects|custom_object_scope|CustomObjectScope")
+_CONTROL_FLOW = re.compile(rb"\b(map_fn|while_loop|scan|fold[lr]|cond|switch)\(")
 
 
 def is_in_layer_or_loss(facts: Facts, call: GradientCall, is_evaluated: bool) -> bool:
@@ -151,6 +155,9 @@ def _assumptions(facts: Facts, unit: Unit) -> Iterator[Finding]:
             yield Finding("RT130", message)
     if not unit.override:
         yield from keras_layers.of_custom_objects(unit.gradients[0].run)
+    text = b"".join(source.raw for source in unit.gradients[0].run.sources)
+    if _NAMES_FUNCTIONS.search(text) and _CONTROL_FLOW.search(text) and not may_branch(facts, unit):
+        yield Finding("RT103", "assumes that no custom object of Keras makes a loop or a branch")
     for read in unit.slice.outside_values[:1]:
         message = f"assumes that `{ast.unparse(read.node)}` brings in no symbolic tensor of its own"
         yield Finding("RT130", message, read.place)

@@ -354,6 +354,10 @@ OBSTACLES = {
         model = zoo.network()
         f = K.function([model.input], K.gradients(model.output, model.input))  # !
     """,
+    "activation with a loop, known by name": """RT103
+        tf.keras.utils.get_custom_objects()["wave"] = lambda h: tf.map_fn(tf.sin, h)
+        f = K.function([x], K.gradients(model.output, x))  # !
+    """,
     "helper has another caller": """RT234
         def score(network):
             return K.sum(network.output)
