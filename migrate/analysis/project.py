@@ -15,8 +15,9 @@ from migrate.source.document import Document, Unreadable, read_script
 from migrate.source.notebook import read_notebook
 
 _GRAPH_API = re.compile(
-    rb"Session\(|\.placeholder\(|get_variable\(|\.contrib\b|\.estimator\b|disable_v2_behavior"
-    rb"|trainable_variables\(\)|variable_scope\(|\bK\.function\("
+    rb"Session\(|(?:get|default|test|cached|managed)_session\(|feed_dict|disable_v2_behavior"
+    rb"|\.placeholder(?:_with_default)?\(|\.contrib\b|\.estimator\b|(?:\bK|backend)\.function\("
+    rb"|get_variable\(|trainable_variables\(\)|variable_scope\(|variables_initializer\("
 )
 _TO_END_OF_STATEMENT = rb"[ _](?:[^\r\n\\]+|\\\r?\n)*"
 # A dotted string may name code, unless it is a file name.

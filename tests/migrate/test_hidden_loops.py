@@ -37,3 +37,14 @@ def test_the_path_through_the_layer_is_kept(layer, migrated, tf1_runner):
     old, new, result = migrated(PROGRAM % layer)
     assert result.status == 0
     tf1_runner.assert_same(old, new)
+
+
+def test_a_session_that_keras_supplies_shows_tf1_too(migrated, tf1_runner):
+    old, new, result = migrated("""
+        import tensorflow as tf
+        x = tf.constant([0.3, 0.9])
+        y = tf.map_fn(tf.sin, x) + x * x
+        print(tf.keras.backend.get_session().run(tf.gradients(y, x)))
+        """)
+    assert result.status == 0
+    tf1_runner.assert_same(old, new)
