@@ -5,6 +5,7 @@ import ast
 from migrate.analysis import (
     arg_scopes,
     calls,
+    cells,
     containers,
     gradients,
     graph_state,
@@ -283,6 +284,7 @@ def _compound(m: Machine, name: str, last: str, arguments: Arguments, traits: Tr
     if Trait.QUIET_LOOP in traits or tf_names.caches_variables(name):
         m.ambient |= Trait.CACHED_BY_LOOP
     entered = Entered.LOOP_BODY if Trait.QUIET_LOOP in traits else Entered.INDIRECTLY
+    start = m.heap.time
     returned = calls.call_back(m, held, given, entered)
     made = [variable for node in objects for variable in variables.implied(m, node)]
     if is_layer and not objects and "losses" not in name:
@@ -298,6 +300,8 @@ def _compound(m: Machine, name: str, last: str, arguments: Arguments, traits: Tr
     node = m.node(Kind.TENSOR if is_tensor else Kind.UNKNOWN, inputs, traits, same, last)
     node.callbacks = tuple(held)
     keras_layers.note_made(m, node, name)
+    if Trait.QUIET_LOOP in traits and any(cells.ignores_its_state(m, c, start) for c in held):
+        m.run.rnns_with_idle_weights.append(node)
     if is_loss:
         key = arguments.get(1 if last == "add_loss" else None, "loss_collection")
         if last != "add_loss" and len(arguments.positional) > 3:

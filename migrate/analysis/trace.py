@@ -226,6 +226,7 @@ class Run:
     collected_in_branches: dict[str, Place] = field(default_factory=dict)
     lookups_in_loops: set[ast.AST] = field(default_factory=set)
     """The calls in graph loops that take rows of a variable."""
+    rnns_with_idle_weights: list[Node] = field(default_factory=list)
     rewired: list[tuple[int, Place]] = field(default_factory=list)
     """When and where ops that were already made got other inputs or another gradient."""
     named_updates: set[str] = field(default_factory=set)

@@ -27,7 +27,8 @@ def given_zeros(run: Run) -> Node | None:
     bodies = {output: body for body in run.bodies for output in body.outputs}
     for targets, sources in _gradients(run):
         connected = _behind(targets, run.carried)
-        if rnn := _rnn_with_idle_weights(connected):
+        own = (rnn for rnn in run.rnns_with_idle_weights if rnn in connected)
+        if rnn := next(own, None) or _rnn_with_idle_weights(connected):
             return rnn
         crossed = {id(bodies[n]): n for n in connected if n in bodies}
         if not crossed:
