@@ -5,6 +5,7 @@ python corpus/benchmarks/migrate_speed.py [FOLDER...]
 
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 TOOLS = Path(sys.executable).parent
+ROUNDS = 3
 HEADER = "import tensorflow as tf\n\n"
 BODY = "    x = tf.constant(1.0)\n    y = tf.sin(x)\n    g = tf.gradients(y, x)\n"
 Files = dict[str, str]
@@ -38,13 +40,18 @@ def cost(tool: str, *words: str | Path) -> Cost:
     return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024)
 
 
-def beside_peer(folder: Path) -> tuple[float, float]:
+def one_round(folder: Path) -> tuple[float, float, float]:
     with tempfile.TemporaryDirectory() as scratch:
         copy = shutil.copytree(folder, Path(scratch, "copy"))
         outputs = "--outtree", f"{scratch}/upgraded", "--reportfile", f"{scratch}/report.txt"
         theirs = cost("tf_upgrade_v2", "--intree", copy, *outputs).seconds
         check = cost("retape", "check", copy).seconds
-        ours = cost("retape", "migrate", "--write", copy).seconds
+        return theirs, check, cost("retape", "migrate", "--write", copy).seconds
+
+
+def beside_peer(folder: Path) -> tuple[float, float]:
+    rounds = [one_round(folder) for _ in range(ROUNDS)]
+    theirs, check, ours = map(statistics.median, zip(*rounds, strict=True))
     ratio = f"{ours:.2f} s against {theirs:.2f} s, {theirs / ours:.1f}x"
     print(f"{folder.name}: {ratio}; check {check:.2f} s", flush=True)
     return ours, theirs
@@ -56,6 +63,11 @@ def many_files(count: int) -> Files:
 
 def many_sites(count: int) -> Files:
     return {"model.py": f"{HEADER}def build():\n{BODY * count}"}
+
+
+def chained_sites(count: int) -> Files:
+    link = "    y = tf.sin(y)\n    g = tf.gradients(y, x)\n"
+    return {"model.py": f"{HEADER}def build():\n    x = y = tf.constant(1.0)\n{link * count}"}
 
 
 def deep_calls(count: int) -> Files:
@@ -90,6 +102,7 @@ def main() -> None:
             print(f"{words[0]}: {sorted(cost('retape', *words) for _ in range(5))[2]}")
     growth(many_files, 200)
     growth(many_sites, 200)
+    growth(chained_sites, 100)
     growth(deep_calls, 40)
     growth(many_lines, 100_000)
     if pairs := [beside_peer(Path(folder)) for folder in sys.argv[1:]]:
