@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cache
-from importlib import resources
+from pathlib import Path
 
 from migrate.errors import RetapeError
 
@@ -23,7 +23,7 @@ class Diagnostic:
 
 @cache
 def _from_pages() -> dict[str, Diagnostic]:
-    package = resources.files("migrate")
+    package = Path(__file__).parent
     page = "".join(package.joinpath(name).read_text(encoding="utf-8") for name in _PAGES)
     return {
         code: Diagnostic(title, text.strip(), " ".join(_NEXT_STEP.findall(text)[0].split()))

@@ -12,7 +12,7 @@ def fault_of(before: Source, after: Source) -> str | None:
         return str(after.problem)
     if not _compiles(after.document.tree) and _compiles(before.document.tree):
         return "it does not compile"
-    if _multiline_strings(before) - _multiline_strings(after):
+    if (strings := _multiline_strings(before)) and strings - _multiline_strings(after):
         return "a string would change"
     return None
 

@@ -14,7 +14,7 @@ from migrate.source.document import last_line
 # The most and the least that a run gets, and what it gets on top for each of its lines.
 _FOR_PROGRAM = 250_000, 25_000, 8
 _FOR_LIBRARY_CALL = 12_000, 1_500, 8
-_FOR_LONG_SHOT = 3_000, 1_500, 2
+_FOR_LONG_SHOT = 1_000, 500, 1
 _FOR_SURVEY = 1_000, 100, 3
 _FOR_SKIMMING = 4_000
 _RESERVE_FOR_SKIMMING = 30_000

@@ -156,13 +156,12 @@ def _forget_attributes(
 ) -> None:
     """Any method that the constructor did not run may have run since."""
     assigned = {
-        node.attr
+        name
         for ancestor in cls.lineage
         for method in ancestor.node.body
         if isinstance(method, ast.FunctionDef) and method is not entry
         if not any(frame.mark.time > start for frame in m.trace.frames[method][-1:])
-        for node in ast.walk(method)
-        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+        for name in syntax.assigned_attributes(method)
     }
     _forget(m, instance.scope, assigned, "self.")
 

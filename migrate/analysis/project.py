@@ -125,7 +125,8 @@ class Project:
 
     def containing(self, word: str) -> list[Source]:
         if word not in self._containing:
-            self._containing[word] = [s for s in self.sources.values() if s.contains(word)]
+            encoded, sources = os.fsencode(word), self.sources.values()
+            self._containing[word] = [s for s in sources if encoded in s.raw and s.contains(word)]
         return self._containing[word]
 
     @cached_property
@@ -157,19 +158,27 @@ class Project:
     def users(self, home: Path) -> list[Source]:
         """The files that may name this module or package, and not another that is nearer."""
         if home not in self._direct_users:
-            self._direct_users[home] = self._members.get(home, []) + [
-                user
-                for user in self._importing.get(os.fsencode(home.stem), ())
-                if self._may_import(user, home)
-            ]
+            naming = list(self._importing.get(os.fsencode(home.stem), ()))
+            self._direct_users[home] = self._members.get(home, []) + self._able(naming, home)
         return self._direct_users[home]
 
-    def _may_import(self, user: Source, home: Path) -> bool:
-        if self.is_package(home.parent) and home.parent != self.tree.root:
-            # It is reached through its package, from within it, or by putting it on the path.
-            named = os.fsencode(home.parent.name) in user.import_text + user.search_path_edits
-            return named or home.parent in self.packages_of(user)
-        return bool(user.search_path_edits) or self._nearest(home.stem, user.path) in (None, home)
+    def _able(self, users: list[Source], home: Path) -> list[Source]:
+        """Those for which the name may lead here."""
+        package, name = home.parent, home.stem
+        if not self.is_package(package) or package == self.tree.root:
+            return [
+                user
+                for user in users
+                if user.search_path_edits or self._nearest(name, user.path) in (None, home)
+            ]
+        # It is reached through its package, from within it, or by putting it on the path.
+        word = os.fsencode(package.name)
+        return [
+            user
+            for user in users
+            if word in user.import_text + user.search_path_edits
+            or package in self.packages_of(user)
+        ]
 
     def _nearest(self, name: str, importer: Path) -> Path | None:
         """What a bare import of the name finds, unless the file has it only as part of a path."""

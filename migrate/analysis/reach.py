@@ -12,11 +12,8 @@ from migrate.analysis import lookups, syntax, tf_names
 from migrate.analysis.project import Project, Source, has_main_guard
 from migrate.analysis.trace import Place
 
-_USE = re.compile(
-    rb"""(?:\.\s*|["']|import\b[^\n]*\b)(?:gradients|hessians|gradients_v2|HessiansV2)\b"""
-    rb"|\b(?:gradients|hessians|gradients_v2|HessiansV2)(?:\(|\s+as\b)"
-)
 _NEAR = 400
+_AFTER_A_USE = re.compile(rb"\(|\s+as\b")
 
 
 @dataclass
@@ -340,9 +337,18 @@ def _names_given(statement: ast.stmt) -> list[str]:
 
 
 def _may_use(source: Source, word: str) -> bool:
-    """Whether the word is anywhere but in prose. Searching only near it is much faster."""
-    places = (found.start() for found in re.finditer(word.encode(), source.raw))
-    return any(_USE.search(source.raw, max(at - _NEAR, 0), at + _NEAR) for at in places)
+    """Whether the word is anywhere but in prose."""
+    raw = source.raw
+    for found in re.finditer(word.encode() + rb"\b", raw):
+        before = raw[max(found.start() - _NEAR, 0) : found.start()]
+        if not (before[-1:].isalnum() or before.endswith(b"_")) and (
+            before.rstrip().endswith(b".")
+            or before.endswith((b"'", b'"'))
+            or b"import" in before.rpartition(b"\n")[2]
+            or _AFTER_A_USE.match(raw, found.end())
+        ):
+            return True
+    return False
 
 
 def _may_be_imported(source: Source, node: ast.AST) -> bool:

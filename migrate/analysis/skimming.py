@@ -49,14 +49,10 @@ def skip(m: Machine, function: Function, arguments: Arguments) -> Value:
         if isinstance(instance, Instance) and instance.cls:
             held = calls.reachable_nodes([instance])
             result.inputs += tuple(node for node in held if node.time < result.time)
-            for name in (n for cls in instance.cls.lineage for n in _assigned(cls.node)):
+            for name in (
+                n for cls in instance.cls.lineage for n in syntax.assigned_attributes(cls.node)
+            ):
                 slot = instance.scope.slot(name)
-                if not present(slot.value) or name in _assigned(function.node):
+                if not present(slot.value) or name in syntax.assigned_attributes(function.node):
                     m.store(slot, result, certain=slot.value is UNSET)
     return result
-
-
-@cache
-def _assigned(code: ast.AST) -> list[str]:
-    stores = (node for node in ast.walk(code) if isinstance(getattr(node, "ctx", 0), ast.Store))
-    return sorted({node.attr for node in stores if isinstance(node, ast.Attribute)})

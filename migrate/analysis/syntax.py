@@ -130,6 +130,17 @@ def exits(statement: ast.stmt) -> tuple[ast.stmt | ast.expr, ...]:
     return tuple(node for node in own_nodes([statement]) if isinstance(node, kinds))
 
 
+@cache
+def assigned_attributes(code: ast.AST) -> list[str]:
+    found, pending = set(), [code]
+    while pending:
+        node = pending.pop()
+        if type(node) is ast.Attribute and type(node.ctx) is ast.Store:
+            found.add(node.attr)
+        pending += _children(node)
+    return sorted(found)
+
+
 def parameters(function: Callable) -> list[ast.arg]:
     spec = function.args
     starred = [arg for arg in (spec.vararg, spec.kwarg) if arg]

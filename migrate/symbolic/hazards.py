@@ -3,10 +3,11 @@
 import ast
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from migrate.analysis import syntax
 from migrate.analysis.graph_state import differ
-from migrate.analysis.trace import Entered, Frame, GradientCall, Place
+from migrate.analysis.trace import Entered, Frame, GradientCall, Place, Run
 from migrate.analysis.values import (
     Function,
     Kind,
@@ -155,8 +156,7 @@ def _assumptions(facts: Facts, unit: Unit) -> Iterator[Finding]:
             yield Finding("RT130", message)
     if not unit.override:
         yield from keras_layers.of_custom_objects(unit.gradients[0].run)
-    text = b"".join(source.raw for source in unit.gradients[0].run.sources)
-    if _NAMES_FUNCTIONS.search(text) and _CONTROL_FLOW.search(text) and not may_branch(facts, unit):
+    if _may_name_a_loop(unit.gradients[0].run) and not may_branch(facts, unit):
         yield Finding("RT103", "assumes that no custom object of Keras makes a loop or a branch")
     for read in unit.slice.outside_values[:1]:
         message = f"assumes that `{ast.unparse(read.node)}` brings in no symbolic tensor of its own"
@@ -167,6 +167,12 @@ def _assumptions(facts: Facts, unit: Unit) -> Iterator[Finding]:
             yield Finding(
                 "RT130", "assumes that the code run here changes no value on the way", place
             )
+
+
+@lru_cache(maxsize=8)  # the units of one run come in a row
+def _may_name_a_loop(run: Run) -> bool:
+    text = b"".join(source.raw for source in run.sources)
+    return bool(_NAMES_FUNCTIONS.search(text) and _CONTROL_FLOW.search(text))
 
 
 def _shared_graph(facts: Facts, unit: Unit) -> Iterator[Finding]:
