@@ -231,9 +231,8 @@ def _comparison(m: Machine, node: ast.Compare) -> Value:
     orders = isinstance(node.ops[0], (ast.Lt, ast.LtE, ast.Gt, ast.GtE))
     m.at = node
     own = operators.compare(m, node, operands)
-    if orders and any(isinstance(value, Node) and value.kind is Kind.TENSOR for value in operands):
-        return m.join([m.node(Kind.TENSOR, traits=Trait.FLAG), *own])
-    return m.join([DATA, *own])
+    has_tensor = any(isinstance(value, Node) and value.kind is Kind.TENSOR for value in operands)
+    return m.join(own if orders and has_tensor else [DATA, *own])
 
 
 def _call(m: Machine, node: ast.Call) -> Value:

@@ -135,12 +135,11 @@ class TapeLens(Lens):
         elif isinstance(expression, ast.Subscript):
             self._subscript(m, expression, value)
         elif isinstance(expression, ast.Compare) and isinstance(expression.ops[0], _ORDERS):
-            if isinstance(value, Node) and Trait.OVERRIDE not in value.traits:
-                value.inputs = (
-                    *self._nodes(expression.left),
-                    *self._nodes(expression.comparators[0]),
-                )
-                self.facts.cuts[value] = Break.DISCRETE
+            for result in (n for n in present(value) if isinstance(n, Node)):
+                if Trait.OVERRIDE not in result.traits:
+                    sides = expression.left, expression.comparators[0]
+                    result.inputs = tuple(node for side in sides for node in self._nodes(side))
+                    self.facts.cuts[result] = Break.DISCRETE
         elif isinstance(expression, ast.Name) and _is_the_batch(m, expression):
             for node in nodes_in([value]):
                 if node.foreign_since is not None and node.label == expression.id:
