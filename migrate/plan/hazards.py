@@ -7,6 +7,7 @@ from collections.abc import Container, Iterator, Sequence
 from migrate.analysis import syntax
 from migrate.analysis.entries import Analysis
 from migrate.analysis.switch_effects import is_snapshot
+from migrate.analysis.tf_names import MAYBE_ITS_ARGUMENT
 from migrate.analysis.trace import Frame, GradientCall, Place
 from migrate.analysis.values import (
     ANY_TEXT,
@@ -101,6 +102,12 @@ def _is_advanced_later(frame: Frame) -> bool:
     return not (isinstance(user, ast.Call) and syntax.text(user.func) in _USE_UP_AN_ITERATOR)
 
 
+def _may_be_a_variable(target: Node) -> bool:
+    """A cast that has nothing to do hands the variable itself back."""
+    casts = (node for node in candidates(target) if node.label in MAYBE_ITS_ARGUMENT)
+    return is_variable(target) or any(_may_be_a_variable(n) for cast in casts for n in cast.may_be)
+
+
 def _targets(call: GradientCall) -> Sequence[Node]:
     """A layer that gives its weights too when a flag says so is taken to give just its output."""
     given = present(call.arguments.get("ys", DATA))
@@ -157,7 +164,7 @@ def assumptions(analysis: Analysis, flow: Flow) -> Iterator[Finding]:
             )
     if not may_be_tf1(analysis.project, call.run):
         return
-    if any(map(is_variable, _targets(call))):
+    if any(map(_may_be_a_variable, _targets(call))):
         yield Finding("RT112", "assumes that the target is never a variable")
     for source in flow.sources:
         if source.foreign_since is not None and source.kind is Kind.UNKNOWN:
