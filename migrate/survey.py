@@ -22,7 +22,7 @@ _LIFTED_BY_CALLERS = {"RT101", "RT106"}
 """These go away if the project's own calls show that an argument is plain data, or a tensor."""
 _LIFTED_BY_MORE_WORK = {"RT103", "RT109", "RT110"}
 _NOT_FOLLOWED = Finding(
-    "RT109", "its callers were not followed, as only --unsafe or a run needs them"
+    "RT109", "its callers were not followed; --unsafe follows them, and may find an obstacle"
 )
 
 

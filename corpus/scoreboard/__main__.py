@@ -133,8 +133,8 @@ def _run(arguments: argparse.Namespace) -> int:
             print(_row(name, width, found[name]), flush=True)
     print(_row("total", width, scores.combined(found.items())))
     if real := [s for name, s in found.items() if s.outcomes and not name.startswith(_CASES)]:
-        default = mean(score.share("rewritten") for score in real)
-        unsafe = mean(score.share("rewritten", "needs proof") for score in real)
+        default = mean(score.share(score.count("rewritten")) for score in real)
+        unsafe = mean(score.share(score.with_unsafe) for score in real)
         print(
             f"\nMean share migrated over {len(real)} real projects:"
             f" {default:.1%} by default, {unsafe:.1%} with --unsafe."

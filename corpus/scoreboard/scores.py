@@ -30,15 +30,17 @@ _BUILD_A_GRAPH = (
 class Score:
     outcomes: dict[str, str] = field(default_factory=dict)
     """From the place of each call, and each file that is not read, to its outcome and codes."""
+    with_unsafe: int = 0
+    """In a large library, only a run with --unsafe tells which calls it rewrites."""
     verified: int | None = None
     seconds: float = 0.0
 
     def count(self, outcome: str) -> int:
         return sum(found.startswith(outcome) for found in self.outcomes.values())
 
-    def share(self, *outcomes: str) -> float:
+    def share(self, calls: int) -> float:
         """A file that is not read counts as one call that stays."""
-        return sum(map(self.count, outcomes)) / len(self.outcomes)
+        return calls / len(self.outcomes)
 
     @property
     def manual_codes(self) -> Counter[str]:
@@ -66,6 +68,8 @@ def of_project(folder: Path, command: Sequence[str] = ()) -> Score:
         score.outcomes[_spelled(site["place"])] = " ".join([site["outcome"], *codes])
     for problem in report["unreadable"]:
         score.outcomes[problem["place"]["path"]] = f"{NOT_READ} {problem['code']}"
+    widest = _report(folder, "--unsafe") if score.count("needs proof") else report
+    score.with_unsafe = sum(site["applied"] for site in widest["sites"])
     if command:
         score.verified = sum(site["applied"] for site in _report(folder, "--", *command)["sites"])
     return score

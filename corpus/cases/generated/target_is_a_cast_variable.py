@@ -8,4 +8,4 @@ first = tf.gradients(same, w)
 second = tf.gradients(tf.sin(same) * w, w)
 with tf.Session() as session:
     session.run(tf.global_variables_initializer())
-    print(session.run([first, second]))
+    print([False, False], [value.tolist() for value in session.run(first + second)])
