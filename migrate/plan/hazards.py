@@ -105,7 +105,8 @@ def _is_advanced_later(frame: Frame) -> bool:
 def _may_be_a_variable(target: Node) -> bool:
     """A cast that has nothing to do hands the variable itself back."""
     casts = (node for node in candidates(target) if node.label in MAYBE_ITS_ARGUMENT)
-    return is_variable(target) or any(_may_be_a_variable(n) for cast in casts for n in cast.may_be)
+    operands = (operand for cast in casts for operand in cast.may_be[:1])
+    return is_variable(target) or any(map(_may_be_a_variable, operands))
 
 
 def _targets(call: GradientCall) -> Sequence[Node]:
